@@ -31,7 +31,7 @@ switch = $(if $(filter-out 0,$(call given,$(2))),$(1))
 CPU_OPTION = $(call switch,--cpu,CPU)
 IMAGE_ARGUMENT = $(if $(call given,IMAGE),-- $(call quoted,$(call given,IMAGE)))
 
-.PHONY: help setup build build-all verify doctor publish wheel list lock outdated
+.PHONY: help setup build build-all verify proof doctor publish wheel list lock outdated
 .PHONY: test unit test-source test-slow test-gpu bench lint format docs pins dist clean
 
 help: ## Show this list
@@ -55,6 +55,9 @@ build-all: $(READY) ## Build every row, and end with a table: [STRATEGY=retarget
 
 verify: $(READY) ## Test an image on each GPU of this machine: [IMAGE=tf-blackwell] [GPU=0] [CPU=1]
 	$(BIN)/tf-blackwell verify $(call option,--gpu,$(call given,GPU)) $(CPU_OPTION) $(IMAGE_ARGUMENT)
+
+proof: $(READY) ## Write dist/gpu-proof, which tries the kernels on a GPU with no Docker
+	$(BIN)/tf-blackwell proof
 
 doctor: $(READY) ## Examine this machine, or an error log: [LOG=error.txt]
 	@$(BIN)/tf-blackwell doctor $(MATRIX_OPTION) $(call option,--log,$(call given,LOG))

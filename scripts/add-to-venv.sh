@@ -16,6 +16,11 @@ if [ -f /build/added.txt ]; then
     python -m compileall -qq -j 0 -s "$root" -p / "$site" || true
 fi
 python /build/protect_tensorflow.py "$root" "$@"
+# A retargeted wheel brings the start-up code. Any other TensorFlow gets it here.
+if [ -d /build/startup ]; then
+    PYTHONPATH=/opt/tf-blackwell/site-packages \
+        python /build/startup/install.py "$root" /build/startup/settings.json
+fi
 # An official row has no summary of TensorFlow, and its base may have conflicts of its own.
 if [ -d /opt/tf-blackwell/bin ]; then
     cp -R /opt/tf-blackwell/bin "$added"

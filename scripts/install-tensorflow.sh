@@ -25,6 +25,7 @@ mkdir -p "$destination/include" "$destination/summary/bin" "$destination/summary
 [ ! -d "$site/tensorflow/include" ] || mv -T "$site/tensorflow/include" "$destination/include"
 [ ! -d "$site/bin" ] || mv -T "$site/bin" "$destination/summary/bin"
 cp -R "$site"/*.dist-info "$destination/summary/site-packages"
+install -D -t "$destination/summary/site-packages/tensorflow" "$site/tensorflow/__init__.py"
 rm -rf "$work" "$folder"/*.whl
 
 # As with pip, a file that does not compile is no error.

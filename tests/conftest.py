@@ -4,6 +4,7 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import settings
 
+from support import stand_in
 from tf_blackwell.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -24,6 +25,11 @@ def cli():
         return CliRunner().invoke(main, [*map(str, arguments)], catch_exceptions=False, **options)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def device(tmp_path_factory):
+    return stand_in.StandIn(stand_in.build(tmp_path_factory.mktemp("device")))
 
 
 @pytest.fixture

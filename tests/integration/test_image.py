@@ -35,7 +35,7 @@ def test_labels_and_environment(engine, image, default_build):
     labels = config["Labels"]
     keys = ("tensorflow", "cuda", "cudnn", "compute-capabilities", "strategy", "kernels")
     values = [labels[f"tf-blackwell.{key}"] for key in keys]
-    assert values == ["2.21.0", "12.9", "9.10", "12.0", "retarget", "12.0=native"]
+    assert values == ["2.21.0", "12.9", "9.26", "12.0", "retarget", "12.0=native"]
     base = labels["org.opencontainers.image.base.name"].partition("@")[0]
     assert (labels["tf-blackwell.base-origin"], base) == (
         ("debian-mirror", "tf-blackwell-base:bookworm")
@@ -93,7 +93,7 @@ def test_cuda_is_found_with_no_help_from_the_environment(engine, image):
     )
     command = f"env -i /opt/venv/bin/python -c '{script}'"
     found = shell(engine, image, command, working_dir="/opt/tf-blackwell/selftest")
-    assert found == "12 libraries, with cuDNN 9.10.2.21"
+    assert found == "12 libraries, with cuDNN 9.26.1.1"
 
 
 def test_nothing_names_the_libraries_that_were_left_out(engine, image):

@@ -16,7 +16,7 @@ from tf_blackwell import resources
 from tf_blackwell.images import reports
 from tf_blackwell.publishing import attachments
 
-NAME = "2.21.0-cuda12.9-cudnn9.10-sm86-sm120"
+NAME = "2.21.0-cuda12.9-cudnn9.26-sm86-sm120"
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -5,12 +5,16 @@ import os
 import sys
 import time
 
-from tf_blackwell.selftest.check import Seen
+from tf_blackwell.selftest.check import Seen, require_right
 
 
 def passes(_):
     print("chatter from an earlier check")
     return Seen(f"{os.getpid()} sees {os.environ.get('CUDA_VISIBLE_DEVICES')}")
+
+
+def miscalculates(_):
+    require_right(1 + 1 == 3, "the sum is wrong")
 
 
 def aborts(_):

@@ -1,9 +1,5 @@
-"""The stand-in for the CUDA driver, and reports as a GPU would give them."""
+"""Reports as a GPU would give them."""
 
-import subprocess
-from pathlib import Path
-
-from tf_blackwell import pip
 from tf_blackwell.selftest.report import CheckResult, Device, Report, Run
 
 LABELS = {
@@ -23,16 +19,6 @@ def uuid(number):
 
 RTX_5090 = Device(uuid(1), "NVIDIA GeForce RTX 5090", "12.0")
 RTX_3070 = Device(uuid(2), "NVIDIA GeForce RTX 3070", "8.6")
-
-
-def compile_libcuda(folder):
-    headers = (
-        pip.install_tools(["nvidia-cuda-runtime-cu12==12.9.79"]) / "nvidia/cuda_runtime/include"
-    )
-    source = Path(__file__).with_name("libcuda.c")
-    options = ["-shared", "-fPIC", "-Wall", "-Werror", "-Wl,-soname,libcuda.so.1", f"-I{headers}"]
-    subprocess.run(["cc", *options, source, "-o", folder / "libcuda.so.1"], check=True)
-    return folder
 
 
 def report(*runs, created="2026-01-01T00:00:00+00:00", **fields):

@@ -15,6 +15,7 @@ _INTERRUPTED = 128 + signal.SIGINT
 _COMMANDS = {
     "build": "Build an image, test it, and then tag it.",
     "verify": "Run an image's self-test on this machine's GPUs.",
+    "proof": "Write a small folder that tries the kernels on a GPU.",
     "doctor": "Examine this machine, or an error log.",
     "publish": "Push a verified image.",
     "init": "Write a starter matrix.",

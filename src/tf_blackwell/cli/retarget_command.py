@@ -12,9 +12,15 @@ from tf_blackwell.wheels.retarget import retarget_wheel
 @click.argument("wheel", type=options.EXISTING_FILE)
 @options.capabilities("The compute capabilities to serve, such as 12.0.", required=True)
 @options.cuda
+@click.option("--cudnn", metavar="VERSION", help="The cuDNN series that it will run with.")
 @options.wheel_folder
 def command(
-    wheel: Path, capabilities: tuple[Capability, ...], cuda: str | None, output: Path
+    wheel: Path,
+    capabilities: tuple[Capability, ...],
+    cuda: str | None,
+    cudnn: str | None,
+    output: Path,
 ) -> None:
     """Add native kernels to a copy of an official WHEEL, and print the copy's path."""
-    click.echo(retarget_wheel(wheel, capabilities, cuda or catalog().defaults.cuda, output))
+    cuda = cuda or catalog().defaults.cuda
+    click.echo(retarget_wheel(wheel, capabilities, cuda, output, cudnn=cudnn))

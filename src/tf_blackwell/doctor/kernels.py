@@ -12,8 +12,9 @@ def kernel_finding(audit: Audit, gpu: Capability) -> Finding | None:
         return finding("no-kernel-image", NO_KERNELS)
     if (status := audit.serves(gpu)) is Status.NATIVE:
         return None
-    reason = next(found.reason for found in audit.findings[gpu] if found.status is status)
-    evidence = f"{audit.count(gpu, status):,} of {len(audit.findings[gpu]):,} containers: {reason}"
+    worst = [f for f in audit.findings[gpu] if f.status is status and not f.is_linked_nccl]
+    reason = worst[0].reason
+    evidence = f"{len(worst):,} of {len(audit.findings[gpu]):,} containers: {reason}"
     if status is Status.JIT:
         return finding("jit-warning", evidence)
     locked = "CUDA_ERROR_INVALID_PTX" in reason

@@ -33,6 +33,12 @@ def shell_words(spec: ImageSpec, source: Source) -> list[str]:
     return sorted(words, key=lambda word: not word.lstrip("'").startswith("--config="))
 
 
+def _cudnn_to_compile_against(spec: ImageSpec) -> str:
+    """Return the newest that Bazel knows, up to the row's. A later cuDNN keeps its calls."""
+    keys, limit = recipe_for(spec.tensorflow).cudnn, versions.numbers(spec.cudnn_release)
+    return max((key for key in keys if versions.numbers(key) <= limit), key=versions.numbers)
+
+
 def _environment(spec: ImageSpec) -> dict[str, str]:
     capabilities = capability_list(spec.capabilities)
     cuda = versions.series(spec.cuda_release).replace(".", "")
@@ -40,7 +46,7 @@ def _environment(spec: ImageSpec) -> dict[str, str]:
     return {
         "HERMETIC_PYTHON_VERSION": spec.python,
         "HERMETIC_CUDA_VERSION": spec.cuda_release,
-        "HERMETIC_CUDNN_VERSION": versions.series(spec.cudnn_release, 3),
+        "HERMETIC_CUDNN_VERSION": _cudnn_to_compile_against(spec),
         # Either can be the one that is read, depending on the configs.
         "HERMETIC_CUDA_COMPUTE_CAPABILITIES": capabilities,
         "TF_CUDA_COMPUTE_CAPABILITIES": capabilities,

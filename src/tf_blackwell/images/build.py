@@ -17,7 +17,7 @@ from tf_blackwell.images.verification import inspect, verify
 from tf_blackwell.images.wheel import obtain_wheel
 from tf_blackwell.locks import needs
 from tf_blackwell.locks.store import Locks
-from tf_blackwell.matrix.compatibility import is_known
+from tf_blackwell.matrix.compatibility import cudnn_doubts, is_known
 from tf_blackwell.matrix.spec import ImageSpec
 from tf_blackwell.network import Network, host_network
 from tf_blackwell.selftest.formats import as_table
@@ -36,6 +36,8 @@ def build_image(
 ) -> Report:
     if not is_known(spec.tensorflow):
         say(f"TensorFlow {spec.tensorflow} is new to this project. The audit will judge it.")
+    for doubt in cudnn_doubts(spec.cudnn_release, spec.tensorflow, spec.capabilities):
+        say(doubt)
     # Before the long steps, so that a version which does not exist costs seconds.
     for need in needs.of_image(spec):
         locks.pins(need)

@@ -1,5 +1,6 @@
 """The files that a Dockerfile copies."""
 
+import json
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,6 +15,7 @@ from tf_blackwell.matrix.source import Source
 from tf_blackwell.matrix.spec import ImageSpec
 from tf_blackwell.network import Network
 from tf_blackwell.selftest.manifest import Manifest
+from tf_blackwell.startup.settings import settings_for
 
 WHEEL_FOLDER = "tensorflow/"
 
@@ -25,6 +27,7 @@ _GENERATED_FOLDERS = (
     "patches",
     "scripts",
     "selftest",
+    "startup",
     "tensorflow",
 )
 _NOT_SOURCE = shutil.ignore_patterns("__pycache__", "bundled")
@@ -100,6 +103,16 @@ def _write_inputs(
     selftest_files.write(
         folder / "selftest", Manifest(labels_for(spec, claims), spec.nvidia_packages)
     )
+    if spec.strategy != "retarget":
+        _write_startup(spec, folder / "startup")
+
+
+def _write_startup(spec: ImageSpec, folder: Path) -> None:
+    folder.mkdir()
+    for name in ("at_import.py", "install.py"):
+        shutil.copyfile(resources.PACKAGE / "startup" / name, folder / name)
+    settings = settings_for(spec.tensorflow, spec.cuda_release, spec.cudnn_release)
+    (folder / "settings.json").write_text(json.dumps(settings), encoding="utf-8")
 
 
 def _pins(spec: ImageSpec, locks: Locks, own_wheel: Path | None) -> dict[str, list[str]]:

@@ -101,6 +101,7 @@ def render_dockerfile(
         devcontainer=json.dumps([_DEVCONTAINER]),
         builder_label=BUILDER_LABEL,
         cuda_layers=dict.fromkeys([*CUDA_LAYER_OF.values(), "rest"]),
+        cudnn_series=versions.series(spec.cudnn_release),
         cuda_series=versions.series(spec.cuda_release),
     )
 

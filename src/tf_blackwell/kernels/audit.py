@@ -14,6 +14,8 @@ from tf_blackwell.kernels.names import NCCL, container_ops
 from tf_blackwell.kernels.ptx import Ptx, Target
 
 FORMAT_VERSION = 1
+# Every NCCL that TensorFlow has linked in asks for 82,240 bytes, where these GPUs allow 79,856.
+_MAJOR_WITHOUT_LINKED_NCCL = 12
 
 
 class Status(Enum):
@@ -34,9 +36,9 @@ class Finding:
     reason: str
 
     @property
-    def is_nccl_jit(self) -> bool:
-        """The NCCL that 2.19 and 2.20 link statically, which retargeting cannot assemble."""
-        return self.status is Status.JIT and self.device_linked and self.ops == (NCCL,)
+    def is_linked_nccl(self) -> bool:
+        """Whether it is the NCCL inside 2.18 to 2.20, where that has no machine code."""
+        return self.status is not Status.NATIVE and self.device_linked and self.ops == (NCCL,)
 
 
 @dataclass(frozen=True)
@@ -51,8 +53,8 @@ class Audit:
         return sum(finding.status is status for finding in self.findings[gpu])
 
     def serves(self, gpu: Capability) -> Status:
-        """The worst status of any container, forgiving NCCL's run-time compilation."""
-        statuses = {Status.NATIVE if f.is_nccl_jit else f.status for f in self.findings[gpu]}
+        """The worst status of any container, apart from a linked NCCL, which one GPU never uses."""
+        statuses = {Status.NATIVE if f.is_linked_nccl else f.status for f in self.findings[gpu]}
         return max(statuses, key=list(Status).index, default=Status.UNLOADABLE)
 
     def passes(self) -> bool:
@@ -113,6 +115,8 @@ def _judge(site: Site, gpu: Capability) -> tuple[Status, str]:
         any(target.compiles_for(gpu) for target in _ptx_targets(piece))
         for piece in site.linked_from
     ):
+        if gpu.major == _MAJOR_WITHOUT_LINKED_NCCL and container_ops(site.container) == (NCCL,):
+            return Status.UNLOADABLE, f"this NCCL needs more shared memory than {gpu} allows"
         return Status.JIT, f"no machine code for {gpu}; the driver compiles and links its PTX"
     if not targets:
         return Status.UNLOADABLE, f"no machine code for {gpu}, and no PTX that compiles for it"

@@ -13,6 +13,8 @@ from tf_blackwell.kernels.library import Site
 from tf_blackwell.kernels.references import Reference, references_to
 from tf_blackwell.kernels.segment import ALIGNMENT, append_segment
 
+MOVED_SUFFIX = ".moved"
+
 
 @dataclass(frozen=True)
 class Placement:
@@ -34,7 +36,7 @@ class Placement:
             for site, container in self.rewritten.items():
                 content = container.to_bytes()
                 if site in self.moves:
-                    name = f"{site.section}.moved"
+                    name = site.section + MOVED_SUFFIX
                     places[site] = name, len(sections[name])
                     sections[name] += content + bytes(-len(content) % ALIGNMENT)
                     content = b""

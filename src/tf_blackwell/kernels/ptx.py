@@ -51,6 +51,12 @@ class Ptx:
     def kernels(self) -> list[str]:
         return [match["name"].decode() for match in _ENTRY.finditer(self.text) if match["body"]]
 
+    def parameter_count(self, kernel: str) -> int:
+        entries = (
+            match for match in _ENTRY.finditer(self.text) if match["name"].decode() == kernel
+        )
+        return next(entries)["directives"].count(b".param ")
+
     def kernels_without_launch_bounds(self) -> set[str]:
         return {
             match["name"].decode()

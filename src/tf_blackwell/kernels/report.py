@@ -35,8 +35,10 @@ def _lines(audit: Audit, all_ops: bool) -> Iterator[str]:
                 yield f"  {len(group):,} {heading}: {reason}"
                 if status is not Status.NATIVE:
                     yield _affected_ops(group, all_ops)
-                if any(finding.is_nccl_jit for finding in group):
+                if any(finding.is_linked_nccl for finding in group):
                     yield "    NCCL is used only for all-reduce across several GPUs."
+                    if status is Status.UNLOADABLE:
+                        yield "    In tf-blackwell's builds, MirroredStrategy does without it here."
 
 
 def _affected_ops(group: list[Finding], all_ops: bool) -> str:

@@ -38,7 +38,7 @@ def retarget_folder(root: Path, targets: Sequence[Capability], toolchain: Toolch
         raise InputError(NO_KERNELS)
     if bare := next((site for site in sites if site.bare), None):
         raise CheckError(f"the kernel in {bare} has no container to add code to; build it again")
-    results = _rewrite_all(sites, targets, toolchain)
+    results = rewrite_all(sites, targets, toolchain)
     placements = [
         Placement.plan(root / library, {site: results[site.container].container for site in group})
         for library, group in groupby(sites, lambda site: site.library)
@@ -48,9 +48,11 @@ def retarget_folder(root: Path, targets: Sequence[Capability], toolchain: Toolch
     return _summarise(sites, results, targets, sum(len(p.moves) for p in placements))
 
 
-def _rewrite_all(
+def rewrite_all(
     sites: list[Site], targets: Sequence[Capability], toolchain: Toolchain
 ) -> dict[Container, Rewritten]:
+    """Return the new form of each distinct container. Nothing is written."""
+
     def work(site: Site) -> Rewritten:
         with blaming(site):
             try:

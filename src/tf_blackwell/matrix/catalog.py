@@ -31,6 +31,18 @@ class TensorFlowRelease(_Table):
     packages: dict[str, str]
     broken: dict[str, str] = {}
     ptx_locked_to: str | None = None
+    nccl_fails_on: list[int] = []
+
+
+class CudnnFault(_Table):
+    """A range of cuDNN series that is bad. An empty list of releases or GPUs means all of them."""
+
+    first: str
+    last: str
+    reason: str
+    crash: bool = False
+    tensorflow: list[str] = []
+    gpus: list[str] = []
 
 
 class OfficialImage(_Table):
@@ -53,6 +65,7 @@ class Catalog(_Table):
     tensorflow: dict[str, TensorFlowRelease]
     missing_requirements: list[str]
     too_old_tensorflow: str
+    cudnn_faults: list[CudnnFault]
     official_image: OfficialImage
     source_repository: str
     source: dict[str, SourceRecipe]

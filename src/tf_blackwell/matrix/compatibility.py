@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 
 from tf_blackwell.capability import Capability
 from tf_blackwell.matrix import versions
-from tf_blackwell.matrix.catalog import GpuNeeds, TensorFlowRelease, catalog
+from tf_blackwell.matrix.catalog import CudnnFault, GpuNeeds, TensorFlowRelease, catalog
 from tf_blackwell.matrix.versions import BadValueError, numbers
 
 _CAPABILITIES = "compute_capabilities"
@@ -55,18 +55,58 @@ def resolve_cuda(wanted: str, gpus: Sequence[Capability], hermetic_keys: Sequenc
 def resolve_cudnn(
     wanted: str, tensorflow: str, gpus: Sequence[Capability], hermetic_keys: Sequence[str] = ()
 ) -> str:
+    """Return the release that the image runs with."""
+
     def objection(version: str) -> str | None:
         if _older(version, floor := _release(tensorflow).cudnn):
             return f"is too old for TensorFlow {tensorflow}, which needs {floor} or later"
-        for gpu in gpus:
-            needs = _needs(gpu)
-            if _older(version, needs.cudnn):
-                return f"is too old for {gpu}, which needs cuDNN {needs.cudnn} or later"
-            if needs.cudnn_dropped and numbers(version) >= numbers(needs.cudnn_dropped):
-                return f"does not support {gpu}, which was dropped in {needs.cudnn_dropped}"
-        return None
+        faults = _faults_of(version, tensorflow, gpus)
+        return next((fault.reason for fault in faults if fault.crash), None)
 
-    return _resolve("cudnn", "cuDNN", wanted, catalog().cudnn, objection, hermetic_keys)
+    wanted = versions.clean("cudnn", wanted)
+    # Of one series, the release that Bazel can compile against.
+    hermetic = [r for r in catalog().cudnn if any(versions.in_series(r, k) for k in hermetic_keys)]
+    release = versions.newest_in_series(wanted, hermetic)
+    if release and not objection(release):
+        return release
+    return _resolve("cudnn", "cuDNN", wanted, catalog().cudnn, objection, best=default_cudnn(gpus))
+
+
+def default_cudnn(gpus: Sequence[Capability], preferred: str | None = None) -> str:
+    """Return the preferred series, or the last one before a release dropped one of these GPUs."""
+    preferred = preferred or catalog().defaults.cudnn
+    for dropped in filter(None, (_needs(gpu).cudnn_dropped for gpu in gpus)):
+        if not _older(preferred, dropped):
+            preferred = _series_before(dropped)
+    return preferred
+
+
+def cudnn_faults(tensorflow: str) -> list[CudnnFault]:
+    """Return all that is known against a cuDNN series under this TensorFlow, on any GPU."""
+    floor = versions.series(_release(tensorflow).cudnn)
+    reason = f"is too old for TensorFlow {tensorflow}, which needs {floor} or later"
+    faults = [CudnnFault(first="9.0", last=_series_before(floor), reason=reason, crash=True)]
+    for gpu, needs in catalog().capabilities.items():
+        if needs.cudnn != "0":
+            reason = f"is too old for {gpu}, which needs cuDNN {needs.cudnn} or later"
+            last = _series_before(needs.cudnn)
+            faults.append(CudnnFault(first="9.0", last=last, reason=reason, crash=True, gpus=[gpu]))
+        if first := needs.cudnn_dropped:
+            reason = f"does not support {gpu}, which was dropped in {first}"
+            faults.append(CudnnFault(first=first, last="10", reason=reason, crash=True, gpus=[gpu]))
+    series = versions.series(tensorflow)
+    return faults + [f for f in catalog().cudnn_faults if series in (f.tensorflow or [series])]
+
+
+def cudnn_doubts(cudnn: str, tensorflow: str, gpus: Sequence[Capability]) -> list[str]:
+    """Return a notice for each reported fault of a cuDNN that is still allowed."""
+    better = default_cudnn(gpus)
+    advice = "" if versions.in_series(cudnn, better) else f" Use cuDNN {better}."
+    return [f"cuDNN {cudnn} {f.reason}.{advice}" for f in _faults_of(cudnn, tensorflow, gpus)]
+
+
+def nccl_fails_on(tensorflow: str) -> list[int]:
+    return _release(tensorflow).nccl_fails_on
 
 
 def resolve_base(base: str | None, python: str | None, tensorflow: str) -> tuple[str, str]:
@@ -128,14 +168,28 @@ def toolchain_requirements(cuda: str) -> list[str]:
     return [f"{name}=={catalog().cuda[cuda][name]}" for name in (_PTXAS, _NVFATBIN)]
 
 
-def cuda_extra(tensorflow: str, cuda: str) -> dict[str, str]:
+def cuda_extra(tensorflow: str, cuda: str, cudnn: str) -> dict[str, str]:
     """Specifiers for a retargeted wheel's and-cuda extra. The stock ones admit CUDA 12.5."""
-    release = _release(tensorflow)
-    floors = [release.cudnn, *(needs.cudnn for needs in catalog().capabilities.values())]
-    minimums = {**release.packages, _CUDNN: max(floors, key=numbers)}
-    return {name: f"=={version}" for name, version in catalog().cuda[cuda].items()} | {
-        name: f">={version},<{numbers(version)[0] + 1}" for name, version in minimums.items()
-    }
+    minimums = _release(tensorflow).packages
+    return (
+        {name: f"=={version}" for name, version in catalog().cuda[cuda].items()}
+        | {name: f">={version},<{numbers(version)[0] + 1}" for name, version in minimums.items()}
+        | {_CUDNN: f"=={versions.series(cudnn)}.*"}
+    )
+
+
+def _faults_of(cudnn: str, tensorflow: str, gpus: Sequence[Capability]) -> list[CudnnFault]:
+    return [
+        fault
+        for fault in cudnn_faults(tensorflow)
+        if numbers(fault.first) <= numbers(cudnn)[:2] <= numbers(fault.last)
+        and (not fault.gpus or any(str(gpu) in fault.gpus for gpu in gpus))
+    ]
+
+
+def _series_before(series: str) -> str:
+    major, minor = numbers(series)
+    return f"{major}.{minor - 1}"
 
 
 def _release(tensorflow: str) -> TensorFlowRelease:
@@ -178,7 +232,9 @@ def _resolve(
     releases: Collection[str],
     objection: Callable[[str], str | None],
     hermetic_keys: Sequence[str] = (),
+    best: str | None = None,
 ) -> str:
+    """Return the release. A refusal advises the nearest to `best`, or else to what was wanted."""
     wanted = versions.clean(key, wanted)
     unknown = "is not a release that this project knows"
     if hermetic_keys:
@@ -190,7 +246,7 @@ def _resolve(
     if release and not reason:
         return release
     working = [other for other in releases if not objection(other)]
-    advice = versions.nearest(wanted, working)
+    advice = versions.nearest(best or wanted, working)
     otherwise = "Use strategy retarget" if hermetic_keys else "Split the capabilities over two rows"
     raise BadValueError(
         key,

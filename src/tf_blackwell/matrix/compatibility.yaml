@@ -2,7 +2,7 @@
 
 defaults:
   cuda: 12.9
-  cudnn: 9.10
+  cudnn: 9.26
   compute_capabilities: [12.0]
   python: 3.11
 
@@ -28,18 +28,24 @@ refused_capabilities:
 # cudnn: the oldest that the release loads. packages: what it needs besides the CUDA toolkit.
 # broken: capabilities on which it fails, whatever its kernels hold.
 # ptx_locked_to: the only GPU for which the official wheel's generated PTX compiles.
+# nccl_fails_on: major capabilities on which the NCCL that is linked into it cannot run. Before
+# 2.26.2, NCCL asks for more shared memory than 12.x allows (NVIDIA/nccl#1637).
 tensorflow:
-  2.19.0: &tensorflow_2_19
+  2.18.0: &tensorflow_2_18_and_2_19
     python: [3.10, 3.11, 3.12]
     cudnn: 9.3.0.75
     packages: {nvidia-nccl-cu12: 2.27.7}
     ptx_locked_to: 9.0
-  2.19.1: *tensorflow_2_19
+    nccl_fails_on: [12]
+  2.18.1: *tensorflow_2_18_and_2_19
+  2.19.0: *tensorflow_2_18_and_2_19
+  2.19.1: *tensorflow_2_18_and_2_19
   2.20.0:
     python: [3.10, 3.11, 3.12, 3.13]
     cudnn: 9.3.0.75
     packages: {nvidia-nccl-cu12: 2.27.7}
     ptx_locked_to: 9.0
+    nccl_fails_on: [12]
   2.21.0:
     python: [3.10, 3.11, 3.12, 3.13]
     cudnn: 9.3.0.75
@@ -57,7 +63,23 @@ missing_requirements:
   # Importing TensorFlow sets an attribute on numpy.issubdtype, which 2.6 made a built-in.
   - numpy<2.6
 
-too_old_tensorflow: its XLA cannot generate code for Blackwell
+too_old_tensorflow: >-
+  2.17 and older need cuDNN 8, which has no code for Blackwell, and the kernels that 2.17 generates
+  at run time are locked to Hopper. Keras 2 code runs on 2.18 with the package tf-keras
+
+# Series of cuDNN with reported faults, in these TensorFlow series or, with none, in all.
+# A row is refused for a fault that is a crash. For any other, it builds with a notice.
+cudnn_faults:
+  # calad0i/HGQ2#14 and aws/deep-learning-containers#6417, for 9.3 and 9.5.
+  - first: 9.3
+    last: 9.5
+    tensorflow: [2.21]
+    crash: true
+    reason: crashes TensorFlow 2.21 in every Conv2D that Keras trains with its defaults
+  # pytorch/pytorch#163539, #166480 and #167024.
+  - first: 9.8
+    last: 9.14
+    reason: is reported to compute some 3D convolutions wrongly
 
 official_image:
   repository: tensorflow/tensorflow
@@ -66,7 +88,8 @@ official_image:
 source_repository: https://github.com/tensorflow/tensorflow.git
 
 # The releases that can be built from source.
-# cuda, cudnn: the keys of that release's hermetic tables. Bazel accepts nothing else.
+# cuda, cudnn: the keys of that release's hermetic tables. Bazel accepts nothing else, so a row with
+# a later cuDNN is compiled against the last of these.
 # system_clang: it has no hermetic C++ toolchain. Its release_* configs name Google's own paths,
 # so what they do besides is spelt out.
 # Device code goes through nvcc, because clang before 20 rejects sm_120.

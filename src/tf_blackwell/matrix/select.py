@@ -7,6 +7,8 @@ from dataclasses import replace
 from tf_blackwell.capability import Capability
 from tf_blackwell.errors import InputError
 from tf_blackwell.matrix import versions
+from tf_blackwell.matrix.catalog import catalog
+from tf_blackwell.matrix.compatibility import default_cudnn
 from tf_blackwell.matrix.flavors import check_flavor
 from tf_blackwell.matrix.source import Source
 from tf_blackwell.matrix.spec import (
@@ -75,6 +77,8 @@ def select(
     if capabilities != row.capabilities:
         suffixes += capability_suffixes(capabilities)
     request = row.request
+    if (cudnn := default_cudnn(capabilities, row.cudnn)) != row.cudnn:
+        request = replace(request, cudnn=cudnn)
     if strategy and strategy != row.strategy:
         suffixes.append(strategy)
         # An official row's base holds its TensorFlow, and any other's does not.
@@ -100,7 +104,13 @@ def alias(spec: ImageSpec, specs: Sequence[ImageSpec]) -> str | None:
     """`latest` for the first row, and its flavor for the first of another, for whichever GPUs."""
 
     def software(image: ImageSpec) -> tuple[object, ...]:
-        releases = (image.tensorflow, image.cuda_release, image.cudnn_release)
+        # A GPU that needs an older cuDNN than the row's does not make it another row.
+        cudnn = default_cudnn(spec.capabilities, image.cudnn_release)
+        releases = (
+            image.tensorflow,
+            image.cuda_release,
+            versions.newest_in_series(cudnn, catalog().cudnn),
+        )
         origin = (image.strategy, image.base, image.python, image.source, image.wheel)
         return (*releases, *origin, image.flavor, image.pip, image.apt)
 

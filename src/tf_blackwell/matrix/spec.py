@@ -87,7 +87,7 @@ def resolve(request: Request) -> ImageSpec:
     recipe = recipe_for(tensorflow)
     cuda_keys, cudnn_keys = (recipe.cuda, recipe.cudnn) if source else ([], [])
     cuda = _or_default("cuda", request.cuda, catalog().defaults.cuda, cuda_keys)
-    cudnn = _or_default("cudnn", request.cudnn, catalog().defaults.cudnn, cudnn_keys)
+    cudnn = _or_default("cudnn", request.cudnn, compatibility.default_cudnn(gpus), [])
     cuda_release = compatibility.resolve_cuda(cuda, gpus, cuda_keys)
     cudnn_release = compatibility.resolve_cudnn(cudnn, tensorflow, gpus, cudnn_keys)
     python = request.python and versions.series(versions.clean("python", request.python))

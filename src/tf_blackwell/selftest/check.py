@@ -36,6 +36,16 @@ class FailedError(Exception):
         self.cause = cause
 
 
+class WrongResultError(FailedError):
+    """The work ran to its end and gave a wrong number. The process is fit for the next check."""
+
+
+class NothingToCheckError(FailedError):
+    """What the check is about is not here, so it has neither passed nor failed."""
+
+    status = "skipped"
+
+
 class BusyError(FailedError):
     """The GPU cannot be used just now, which says nothing about the image."""
 
@@ -51,3 +61,8 @@ class UnsupportedError(FailedError):
 def require(condition: object, complaint: str, cause: str | None = None) -> None:
     if not condition:
         raise FailedError(complaint, cause)
+
+
+def require_right(condition: object, complaint: str) -> None:
+    if not condition:
+        raise WrongResultError(complaint)

@@ -1,21 +1,16 @@
 """The checks, in order. docs/verify.md says what each one shows."""
 
+from dataclasses import replace
+
+from tf_blackwell.selftest.driver import MACHINE_CODE_ONLY
 from tf_blackwell.selftest.supervisor import Check
 
-_MACHINE_CODE_ONLY = {
-    "CUDA_DISABLE_PTX_JIT": "1",
-    "CUDA_FORCE_PTX_JIT": "0",
-    "CUDA_FORCE_JIT": "0",
-    "CUDA_CACHE_DISABLE": "1",
-    # Otherwise the driver puts off each kernel until its first launch.
-    "CUDA_MODULE_LOADING": "EAGER",
-}
 _TENSORFLOW = {"KERAS_BACKEND": "tensorflow", "TF_CPP_MIN_LOG_LEVEL": "0"}
 
 
 def _driver(name: str, function: str, *, gpu_only: bool = True) -> Check:
     module = "tf_blackwell.selftest.hardware"
-    return Check(name, f"{module}:{function}", "driver", _MACHINE_CODE_ONLY, gpu_only)
+    return Check(name, f"{module}:{function}", "driver", MACHINE_CODE_ONLY, gpu_only)
 
 
 def _installation(name: str) -> Check:
@@ -25,6 +20,10 @@ def _installation(name: str) -> Check:
 
 def _tensorflow(name: str, function: str, process: str = "tensorflow") -> Check:
     return Check(name, f"tf_blackwell.smoke.{function}", process, _TENSORFLOW)
+
+
+def _through(subject: str, name: str, function: str) -> Check:
+    return replace(_tensorflow(name, function), gpu_subject=subject)
 
 
 LIST_GPUS = _driver("gpus", "list_gpus")
@@ -41,16 +40,19 @@ START = _tensorflow("tensorflow", "device:start")
 WITH_TENSORFLOW = (
     _tensorflow("eager", "ops:eager"),
     _tensorflow("random", "ops:random"),
-    _tensorflow("runtime-kernels", "ops:compiled_at_run_time"),
-    _tensorflow("cublas", "libraries:matmul"),
-    _tensorflow("cudnn-convolution", "libraries:convolution"),
-    _tensorflow("cudnn-lstm", "libraries:lstm"),
-    _tensorflow("cufft", "libraries:fft"),
-    _tensorflow("cusolver", "libraries:solve"),
+    _through("the kernel generator", "runtime-kernels", "ops:compiled_at_run_time"),
+    _through("cuBLAS", "cublas", "libraries:matmul"),
+    _through("cuDNN", "cudnn-convolution", "libraries:convolution"),
+    _through("cuDNN", "cudnn-lstm", "libraries:lstm"),
+    _through("cuFFT", "cufft", "libraries:fft"),
+    _through("cuSOLVER", "cusolver", "libraries:solve"),
     _tensorflow("xla-gradient", "ops:xla_gradient"),
     _tensorflow("float16", "ops:float16"),
     _tensorflow("bfloat16", "ops:bfloat16"),
     _tensorflow("classifier", "models:classifier"),
+    _tensorflow("convolutions-float32", "convolutions:float32"),
+    _tensorflow("convolutions-float16", "convolutions:mixed_float16"),
+    _tensorflow("convolutions-bfloat16", "convolutions:mixed_bfloat16"),
     _tensorflow("image-dataset", "models:image_dataset"),
     _tensorflow("saved-model", "models:saved_model"),
     _tensorflow("fine-tune", "finetune:run"),

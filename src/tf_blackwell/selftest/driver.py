@@ -2,10 +2,23 @@
 
 import ctypes
 import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 from tf_blackwell.capability import Capability
 from tf_blackwell.gpus import Gpu
+
+# The driver reads these variables when it starts.
+MACHINE_CODE_ONLY = {
+    "CUDA_DISABLE_PTX_JIT": "1",
+    "CUDA_FORCE_PTX_JIT": "0",
+    "CUDA_FORCE_JIT": "0",
+    "CUDA_CACHE_DISABLE": "1",
+    # Otherwise the driver puts off each kernel until its first launch.
+    "CUDA_MODULE_LOADING": "EAGER",
+}
 
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
 
@@ -28,9 +41,9 @@ class Driver:
         """Those that CUDA_VISIBLE_DEVICES leaves."""
         return [self._gpu(ordinal) for ordinal in range(self._integer("cuDeviceGetCount"))]
 
-    def enter_first_gpu(self) -> None:
+    def enter(self, ordinal: int) -> None:
         context = ctypes.c_void_p()
-        self._call("cuDevicePrimaryCtxRetain", ctypes.byref(context), self._device(0))
+        self._call("cuDevicePrimaryCtxRetain", ctypes.byref(context), self._device(ordinal))
         self._call("cuCtxSetCurrent", context)
 
     def free_mib(self) -> int:
@@ -38,10 +51,42 @@ class Driver:
         self._call("cuMemGetInfo_v2", ctypes.byref(free), ctypes.byref(total))
         return free.value >> 20
 
-    def load_and_unload(self, code: bytes) -> None:
+    @contextmanager
+    def module(self, code: bytes | ctypes.c_void_p) -> Iterator[ctypes.c_void_p]:
         module = ctypes.c_void_p()
         self._call("cuModuleLoadData", ctypes.byref(module), code)
-        self._call("cuModuleUnload", module)
+        try:
+            yield module
+        finally:
+            self._library.cuModuleUnload(module)
+
+    def function(self, module: ctypes.c_void_p, name: str) -> ctypes.c_void_p:
+        function = ctypes.c_void_p()
+        self._call("cuModuleGetFunction", ctypes.byref(function), module, name.encode())
+        return function
+
+    @contextmanager
+    def copies_of(self, arrays: Sequence[Any]) -> Iterator[list[int]]:
+        """Yield where NumPy's arrays now lie on the GPU. Afterwards, copy each one back."""
+        with ExitStack() as allocated:
+            copies = []
+            for array in arrays:
+                address, size = ctypes.c_uint64(), ctypes.c_size_t(array.nbytes)
+                self._call("cuMemAlloc_v2", ctypes.byref(address), size)
+                allocated.callback(self._library.cuMemFree_v2, address)
+                self._call("cuMemcpyHtoD_v2", address, array.ctypes, size)
+                copies.append((array, address, size))
+            yield [address.value for _, address, _ in copies]
+            for array, address, size in copies:
+                self._call("cuMemcpyDtoH_v2", array.ctypes, address, size)
+
+    def launch(
+        self, function: ctypes.c_void_p, blocks: int, threads: int, arguments: Sequence[Any]
+    ) -> None:
+        """Run a kernel to its end. The arguments are ctypes values."""
+        pointers = (ctypes.c_void_p * len(arguments))(*map(ctypes.addressof, arguments))
+        self._call("cuLaunchKernel", function, blocks, 1, 1, threads, 1, 1, 0, None, pointers, None)
+        self._call("cuCtxSynchronize")
 
     def _gpu(self, ordinal: int) -> Gpu:
         device = self._device(ordinal)

@@ -14,6 +14,7 @@ from tf_blackwell.kernels.report import describe
 from tf_blackwell.selftest.check import (
     BusyError,
     FailedError,
+    NothingToCheckError,
     Seen,
     Target,
     UnsupportedError,
@@ -53,11 +54,7 @@ def audit(target: Target) -> Seen:
             raise ending(f"{gpu}: {problem.evidence}", problem.id)
         if problem and claimed.get(gpu) == Status.NATIVE.value:
             raise FailedError(f"{gpu} is labelled native, but in {problem.evidence}")
-    counts = (
-        f"{gpu}: " + ", ".join(f"{n:,} {s.value}" for s in Status if (n := audited.count(gpu, s)))
-        for gpu in audited.findings
-    )
-    return Seen("; ".join(counts))
+    return Seen("; ".join(f"{gpu}: {_counts(audited, gpu)}" for gpu in audited.findings))
 
 
 def kernel_load(target: Target) -> Seen:
@@ -66,12 +63,15 @@ def kernel_load(target: Target) -> Seen:
     assert target.capability
     findings = _audit(target).findings[target.capability]
     native = [found for found in findings if found.status is Status.NATIVE]
+    if not native:
+        raise NothingToCheckError(f"none of the {len(findings):,} containers is native")
     for found in native:
         with (_tensorflow_folder() / found.library).open("rb") as library:
             library.seek(found.offset)
             code = library.read(found.size)
         try:
-            driver.load_and_unload(code)
+            with driver.module(code):
+                pass
         except CudaError as error:
             print(f"{found.library} at {found.offset:#x} ({', '.join(found.ops[:3])}): {error}")
             failures[error.name] += 1
@@ -80,11 +80,19 @@ def kernel_load(target: Target) -> Seen:
     return Seen(f"{len(native):,} of {len(findings):,} containers are native, and load")
 
 
+def _counts(audited: Audit, gpu: Capability) -> str:
+    kinds = Counter(
+        found.status.value + (" (NCCL)" if found.is_linked_nccl else "")
+        for found in audited.findings[gpu]
+    )
+    return ", ".join(f"{count:,} {kind}" for kind, count in kinds.most_common())
+
+
 def _driver_on(target: Target) -> Driver:
     driver = Driver()
     visible = [gpu.capability for gpu in driver.gpus()]
     require(visible == [target.capability], "CUDA does not see exactly the GPU that was chosen")
-    driver.enter_first_gpu()
+    driver.enter(0)
     return driver
 
 

@@ -43,8 +43,9 @@ class Run:
 
     @property
     def status(self) -> Status:
+        """The worst of its checks. A skipped one had nothing to test, or follows a failure."""
         statuses = {check.status for check in self.checks} or {"skipped"}
-        worst_first: tuple[Status, ...] = ("failed", "busy", "unsupported", "skipped", "passed")
+        worst_first: tuple[Status, ...] = ("failed", "busy", "unsupported", "passed", "skipped")
         return min(statuses, key=worst_first.index)
 
     @property

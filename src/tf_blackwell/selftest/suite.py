@@ -78,7 +78,8 @@ def _results(supervisor: Supervisor, on_gpu: bool, extra: Sequence[Check]) -> It
     def run(check: Check) -> CheckResult:
         result = supervisor.run(check)
         # Another process may have taken the memory since the first check.
-        if on_gpu and result.status == "failed" and check is not checks.MEMORY:
+        broke = result.status == "failed" and not supervisor.has_worker
+        if on_gpu and broke and check is not checks.MEMORY:
             memory = supervisor.run(checks.MEMORY)
             return memory if memory.status == "busy" else result
         return result

@@ -34,6 +34,8 @@ class Check:
     process: str
     environment: Mapping[str, str] = field(default_factory=dict)
     gpu_only: bool = False
+    # What it is there to test, if only a GPU uses that. On CPU it can fail, but cannot pass.
+    gpu_subject: str | None = None
 
 
 class Supervisor:
@@ -44,6 +46,11 @@ class Supervisor:
         self._timeout = timeout
         self._worker: _Worker | None = None
 
+    @property
+    def has_worker(self) -> bool:
+        """After a failed check: whether it only gave a wrong number."""
+        return self._worker is not None
+
     def run(self, check: Check) -> CheckResult:
         started = time.monotonic()
         if self._worker and self._worker.process_name != check.process:
@@ -52,11 +59,17 @@ class Supervisor:
         answer = worker.ask(check.function, self._target, self._timeout)
         log, seconds = worker.new_output(), round(time.monotonic() - started, 2)
         detail = answer["detail"]
+        if answer["status"] == "passed" and check.gpu_subject and not self._target.capability:
+            detail = f"the job is right on CPU, which does not use {check.gpu_subject}"
+            return CheckResult(check.name, "skipped", seconds, detail)
+        if answer["status"] == "skipped":
+            return CheckResult(check.name, "skipped", seconds, detail)
         if answer["status"] == "passed":
             return CheckResult(check.name, "passed", seconds, detail, answer["timings"])
 
         # After a CUDA error, every later call in that process fails too.
-        self.close()
+        if not answer.get("sound"):
+            self.close()
         if cause := answer.get("cause"):
             findings = [finding(cause, detail)]
         else:

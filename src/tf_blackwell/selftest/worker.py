@@ -10,7 +10,7 @@ import traceback
 from typing import Any
 
 from tf_blackwell.capability import Capability
-from tf_blackwell.selftest.check import FailedError, Target
+from tf_blackwell.selftest.check import FailedError, NothingToCheckError, Target, WrongResultError
 from tf_blackwell.selftest.manifest import Manifest
 
 
@@ -30,7 +30,8 @@ def _run(function: str, manifest: dict[str, Any], capability: str | None) -> dic
     try:
         seen = pkgutil.resolve_name(function)(target)
     except FailedError as error:
-        return {"status": error.status, "detail": str(error), "cause": error.cause}
+        sound = isinstance(error, (WrongResultError, NothingToCheckError))
+        return {"status": error.status, "detail": str(error), "cause": error.cause, "sound": sound}
     except Exception as error:
         traceback.print_exc()
         lines = [line for line in str(error).splitlines() if line.strip()] or [""]

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_blackwell.capability import Capability
-from tf_blackwell.selftest.check import Seen, Target, require
+from tf_blackwell.selftest.check import Seen, Target, require, require_right
 
 # From Ampere on, float32 products use TF32, with 10 bits of mantissa.
 TF32_TOLERANCE = 5e-3
@@ -46,7 +46,9 @@ def expect(target: Target, what: str, tensor: Any, reference: Any, tolerance: fl
     actual, reference = np.asarray(tensor).astype(np.complex128), np.asarray(reference)
     require(actual.shape == reference.shape, f"{what} has the shape {actual.shape}")
     error = np.abs(actual - reference).max() / np.abs(reference).max()
-    require(error <= tolerance, f"{what} differs from the reference by {error:.2g} of its range")
+    require_right(
+        error <= tolerance, f"{what} differs from the reference by {error:.2g} of its range"
+    )
 
 
 def samples(*shape: int) -> Any:

@@ -13,7 +13,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tf_blackwell.selftest.check import Seen, Target, require
+from tf_blackwell.selftest.check import Seen, Target, require, require_right
 from tf_blackwell.smoke.device import require_placed
 
 VOCABULARY = 16
@@ -36,7 +36,7 @@ def run(target: Target) -> Seen:
     model.save("model.keras")
     loaded = keras.models.load_model("model.keras", compile=False)
     for saved, restored in zip(model.get_weights(), loaded.get_weights(), strict=True):
-        require(np.array_equal(saved, restored), "the weights changed in saving and loading")
+        require_right(np.array_equal(saved, restored), "the weights changed in saving and loading")
 
     return _train(loaded, lambda tokens: tf.roll(tokens, 1, -1), target, xla=True)
 
@@ -72,11 +72,13 @@ def _train(model: Any, task: Task, target: Target, *, xla: bool) -> Seen:
     steps = _timed_fit(model, _batches(task, STEPS, seed=2))
     after = float(model.evaluate(held_out, verbose=0))
 
-    require(after < REQUIRED_LOSS_RATIO * before, f"the loss went from {before} to {after}")
+    require_right(after < REQUIRED_LOSS_RATIO * before, f"the loss went from {before} to {after}")
     for weight, old in zip(model.trainable_weights, initial, strict=True):
         require_placed(target, weight.path, weight.value)
         # Only matrices: the bias of attention's keys has no gradient.
-        require(old.ndim < 2 or (weight.numpy() != old).any(), f"{weight.path} did not change")
+        require_right(
+            old.ndim < 2 or (weight.numpy() != old).any(), f"{weight.path} did not change"
+        )
     timings = {"first_step": steps[0], "steady_step": statistics.median(steps[1:])}
     return Seen(f"loss {before:.2f} to {after:.2f}", timings)
 

@@ -5,7 +5,7 @@ import numpy as np
 import tf_keras
 import transformers
 
-from tf_blackwell.selftest.check import Seen, Target, require
+from tf_blackwell.selftest.check import Seen, Target, require_right
 from tf_blackwell.smoke.device import require_placed
 
 
@@ -28,5 +28,5 @@ def fine_tune_t5(target: Target) -> Seen:
     losses = model.fit(data, epochs=8, verbose=0).history["loss"]
     for weight in model.trainable_weights:
         require_placed(target, weight.name, weight)
-    require(losses[-1] < losses[0] / 2, f"the loss went from {losses[0]} to {losses[-1]}")
+    require_right(losses[-1] < losses[0] / 2, f"the loss went from {losses[0]} to {losses[-1]}")
     return Seen(f"loss {losses[0]:.2f} to {losses[-1]:.2f}")

@@ -6,7 +6,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tf_blackwell.selftest.check import Seen, Target, require
+from tf_blackwell.selftest.check import Seen, Target, require_right
 from tf_blackwell.smoke.device import TF32_TOLERANCE, expect, on, require_placed, samples
 
 
@@ -21,7 +21,7 @@ def classifier(target: Target) -> Seen:
     logits = model(x[1024:])
     expect(target, "the prediction", logits, _numpy_dense(model, x[1024:]), TF32_TOLERANCE)
     accuracy = (logits.numpy().argmax(axis=1) == labels[1024:]).mean()
-    require(accuracy > 0.8, f"the accuracy on held-out data is {accuracy:.0%}")
+    require_right(accuracy > 0.8, f"the accuracy on held-out data is {accuracy:.0%}")
     return Seen(f"accuracy {accuracy:.0%}")
 
 
@@ -50,7 +50,7 @@ def image_dataset(target: Target) -> Seen:
     model.compile(keras.optimizers.Adam(0.02), _cross_entropy(), jit_compile=False)
     losses = model.fit(data, epochs=4, shuffle=False, verbose=0).history["loss"]
     _require_weights_placed(target, model)
-    require(losses[-1] < losses[0] / 2, f"the loss went from {losses[0]} to {losses[-1]}")
+    require_right(losses[-1] < losses[0] / 2, f"the loss went from {losses[0]} to {losses[-1]}")
     return Seen()
 
 

@@ -5,8 +5,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_blackwell.selftest.check import Seen, Target, require
+from tf_blackwell.selftest.check import Seen, Target, require, require_right
 from tf_blackwell.smoke.device import TF32_TOLERANCE, expect, on, require_placed, samples
+
+# Just over 8 MiB. Two reported crashes of NCCL on 12.0 begin only at 512 KiB.
+ALL_REDUCE_FLOATS = (2 << 20) + 1
 
 
 def eager(target: Target) -> Seen:
@@ -40,7 +43,7 @@ def random(target: Target) -> Seen:
     require_placed(target, "RandomStandardNormal", normal)
     for values, moments in ((uniform.numpy(), (0.5, 12**-0.5)), (normal.numpy(), (0, 1))):
         found = (values.mean(), values.std())
-        require(np.allclose(found, moments, atol=0.02), f"mean and deviation are {found}")
+        require_right(np.allclose(found, moments, atol=0.02), f"mean and deviation are {found}")
     return Seen()
 
 
@@ -96,10 +99,10 @@ def _low_precision(target: Target, dtype: Any, tolerance: float) -> Seen:
 
 
 def all_reduce(target: Target) -> Seen:
-    """Through NCCL, across every GPU that the worker sees."""
+    """Add across every GPU that the worker sees, with MirroredStrategy's defaults."""
     devices = [device.name for device in tf.config.list_logical_devices(target.kind)]
     require(len(devices) > 1, f"TensorFlow sees {len(devices)} of the {target.kind}s")
-    strategy, x = tf.distribute.MirroredStrategy(devices), samples(65_537)
+    strategy, x = tf.distribute.MirroredStrategy(devices), samples(ALL_REDUCE_FLOATS)
 
     with strategy.scope():
         # One for each device. A function's own results may all be gathered on the first.
@@ -115,4 +118,6 @@ def all_reduce(target: Target) -> Seen:
     require(len({total.device for total in totals}) == len(devices), "a device took no part")
     for total in totals:
         expect(target, "the sum", total, sum(range(len(devices) + 1)) * x)
-    return Seen(f"{len(devices)} devices")
+    method = strategy.extended._communication_options.implementation.name
+    how = "NCCL" if method == "NCCL" else "TensorFlow's own ring, without NCCL"
+    return Seen(f"{x.nbytes >> 20} MiB across {len(devices)} devices, by {how}")

@@ -61,6 +61,8 @@ def write_notice(
         f"Machine code for {' and '.join(c.sm for c in EVICTED)} was removed. Pascal GPUs no "
         "longer work; Ada GPUs run the sm_80 code.",
         "PTX that was locked to one GPU, such as sm_90a, no longer is.",
+        "The warning that kernels must be compiled, in 30 minutes or longer, was reworded.",
+        "tensorflow/__init__.py calls the added module tensorflow/_tf_blackwell.py.",
         "The version, the requirements, the and-cuda extra and the build info were updated.",
     ]
     if changes.moved:
@@ -69,7 +71,7 @@ def write_notice(
             "end of their library. The one reference to each, and the ELF tables, were updated."
         )
     if changes.left_to_driver:
-        facts.append(f"Still compiled at run time: {', '.join(changes.left_to_driver)}.")
+        facts.append(f"Left without native code: {', '.join(changes.left_to_driver)}.")
     lines = [
         f"This is not an official TensorFlow release. tf-blackwell {__version__} made it from",
         f"  {source}",

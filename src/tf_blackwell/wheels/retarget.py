@@ -13,11 +13,13 @@ from tf_blackwell.kernels.audit import Status, audit_folder
 from tf_blackwell.kernels.library import is_library
 from tf_blackwell.kernels.retarget import retarget_folder
 from tf_blackwell.kernels.toolchain import Toolchain
-from tf_blackwell.matrix import compatibility
+from tf_blackwell.matrix import compatibility, versions
 from tf_blackwell.matrix.catalog import catalog
 from tf_blackwell.matrix.spec import ImageSpec
+from tf_blackwell.startup import install
+from tf_blackwell.startup.settings import settings_for
 from tf_blackwell.storage import cache_dir, file_sha256, scratch_dir, staged
-from tf_blackwell.wheels import archive, metadata, requirements
+from tf_blackwell.wheels import archive, jit_warning, metadata, requirements
 
 
 def fetch_toolchain(cuda: str, locked: Sequence[str] = ()) -> Toolchain:
@@ -31,6 +33,7 @@ def retarget_wheel(
     cuda: str,
     output: Path,
     locked_tools: Sequence[str] = (),
+    cudnn: str | None = None,
 ) -> Path:
     """Writes the new wheel into `output` and returns its path."""
     _, version, _ = archive.parse_name(wheel)
@@ -38,6 +41,8 @@ def retarget_wheel(
     compatibility.check_capabilities(targets)
     compatibility.check_wheel(version.base_version, targets)
     cuda = compatibility.resolve_cuda(cuda, targets)
+    cudnn = cudnn or compatibility.default_cudnn(targets)
+    cudnn = compatibility.resolve_cudnn(cudnn, version.base_version, targets)
     added = compatibility.targets_to_assemble(targets)
     label = [version.local, *(f"sm{target.arch}" for target in added), _cuda_label(cuda)]
     new_version = f"{version.public}+{'.'.join(filter(None, label))}"
@@ -48,16 +53,20 @@ def retarget_wheel(
         step(f"Unpacking {wheel.name}")
         dist_info = archive.unpack(wheel, root, _may_change)
         if (dist_info / metadata.NOTICE).exists():
-            return _copy_if_it_serves(wheel, root, targets, cuda, output)
+            return _copy_if_it_serves(wheel, root, targets, cuda, cudnn, output)
         toolchain = fetch_toolchain(cuda, locked_tools)
         ptxas = toolchain.ptxas.version
         step(f"Retargeting for {format_capabilities(targets)} with ptxas {ptxas}")
         changes = retarget_folder(root, targets, toolchain)
         if changes.left_to_driver:
-            say(f"Left with run-time compilation: {', '.join(changes.left_to_driver)}")
+            say(f"Left without native code: {', '.join(changes.left_to_driver)}")
+        if not jit_warning.reword(root, changes.machine_code):
+            say('This TensorFlow words its "30 minutes" warning differently, so that stays.')
+        settings = settings_for(version.base_version, cuda, cudnn, changes.machine_code)
+        install.install(root / install.PACKAGE_INIT, root / "tensorflow", settings)
 
         metadata.update_build_info(root, changes, ptxas)
-        cuda_extra = compatibility.cuda_extra(version.base_version, cuda)
+        cuda_extra = compatibility.cuda_extra(version.base_version, cuda, cudnn)
         metadata.update_metadata(dist_info, new_version, cuda_extra, catalog().missing_requirements)
         metadata.write_notice(dist_info, wheel.name, file_sha256(wheel).hex(), changes, ptxas)
         step(f"Packing {destination.name}")
@@ -74,7 +83,9 @@ def wheel_for(spec: ImageSpec, official: str, tools: Sequence[str]) -> Path:
         wheel = pip.download_wheel(official, spec.python)
         if not compatibility.is_known(spec.tensorflow):
             requirements.check_cuda_needs(wheel, spec)
-        retarget_wheel(wheel, spec.capabilities, spec.cuda_release, folder, tools)
+        retarget_wheel(
+            wheel, spec.capabilities, spec.cuda_release, folder, tools, spec.cudnn_release
+        )
 
     key = wheel_key(spec, official, tools)
     return next(cached_folder("retargeted", key, retarget).glob("*.whl"))
@@ -83,17 +94,21 @@ def wheel_for(spec: ImageSpec, official: str, tools: Sequence[str]) -> Path:
 def wheel_key(spec: ImageSpec, official: str, tools: Sequence[str]) -> str:
     """All that the retargeted wheel depends on."""
     added = compatibility.targets_to_assemble(spec.capabilities)
-    return f"{official} {tools} {spec.python} {spec.cuda_release} {added} {_recipe_digest()}"
+    libraries = f"{spec.cuda_release} {versions.series(spec.cudnn_release)}"
+    return f"{official} {tools} {spec.python} {libraries} {added} {_recipe_digest()}"
 
 
 def _copy_if_it_serves(
-    wheel: Path, root: Path, targets: Sequence[Capability], cuda: str, output: Path
+    wheel: Path, root: Path, targets: Sequence[Capability], cuda: str, cudnn: str, output: Path
 ) -> Path:
     """A second pass would lack the evicted code, by which register caps are judged."""
     audit = audit_folder(root, targets, name_native=False)
     lacks = [str(gpu) for gpu in targets if audit.serves(gpu) is not Status.NATIVE]
     if not (archive.parse_name(wheel)[1].local or "").endswith(_cuda_label(cuda)):
         lacks.append(f"CUDA {cuda}")
+    extra = requirements.declared(wheel, catalog().defaults.python, "and-cuda")
+    if not any(str(need.specifier) == f"=={versions.series(cudnn)}.*" for need in extra):
+        lacks.append(f"cuDNN {versions.series(cudnn)}")
     if lacks:
         reason = f"it is already retargeted, and not for {' or '.join(lacks)}. Use the official one"
         raise archive.BadWheelError(wheel, reason)
@@ -104,7 +119,7 @@ def _copy_if_it_serves(
 
 
 def _may_change(name: str) -> bool:
-    return is_library(name) or name == metadata.BUILD_INFO
+    return is_library(name) or name in (metadata.BUILD_INFO, install.PACKAGE_INIT)
 
 
 def _cuda_label(cuda: str) -> str:
@@ -113,6 +128,12 @@ def _cuda_label(cuda: str) -> str:
 
 def _recipe_digest() -> str:
     """Changes with the code that makes wheels, so that a fix is never hidden by the cache."""
-    patterns = ("__init__.py", "kernels/*.py", "wheels/*.py", "matrix/compatibility.*")
+    patterns = (
+        "__init__.py",
+        "kernels/*.py",
+        "startup/*.py",
+        "wheels/*.py",
+        "matrix/compatibility.*",
+    )
     files = sorted(path for pattern in patterns for path in resources.PACKAGE.glob(pattern))
     return hashlib.sha256(b"".join(map(file_sha256, files))).hexdigest()

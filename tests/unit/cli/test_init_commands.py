@@ -13,7 +13,7 @@ def test_the_starter_matrix_loads_with_its_examples_too(cli, tmp_path):
     assert cli("init", tmp_path / "new").exit_code == 0
     matrix = tmp_path / "new/images.yaml"
     matrix.write_text(matrix.read_text().replace("# pip", "pip").replace("# apt", "apt"))
-    assert "2.21.0-cuda12.9-cudnn9.10-sm120" in cli("list", "--matrix", matrix).stdout
+    assert "2.21.0-cuda12.9-cudnn9.26-sm120" in cli("list", "--matrix", matrix).stdout
     schema = json.loads(matrix.with_name("images.schema.json").read_text())
     jsonschema.validate(yaml.safe_load(matrix.read_text()), schema)
 

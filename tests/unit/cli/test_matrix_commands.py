@@ -6,7 +6,7 @@ import pytest
 
 from tf_blackwell import resources
 
-DEFAULT = "2.21.0-cuda12.9-cudnn9.10-sm86-sm120"
+DEFAULT = "2.21.0-cuda12.9-cudnn9.26-sm86-sm120"
 
 
 def test_the_shipped_matrix(cli, tmp_path, monkeypatch):
@@ -18,7 +18,7 @@ def test_the_shipped_matrix(cli, tmp_path, monkeypatch):
         "strategy": "retarget",
         "tensorflow": "2.21.0",
         "cuda": "12.9",
-        "cudnn": "9.10",
+        "cudnn": "9.26",
         "compute_capabilities": ["8.6", "12.0"],
         "python": "3.11",
         "base": "debian:bookworm-slim",
@@ -47,7 +47,7 @@ def test_render_prints_what_the_context_holds(cli, tmp_path, name):
     for _ in range(2):
         assert cli("render", name, "-o", tmp_path).exit_code == 0
     locked = "".join(path.read_text() for path in tmp_path.glob("locks/cuda-*.txt"))
-    for pin in ("nvidia-cuda-nvcc-cu12==12.9.86", "nvidia-cudnn-cu12==9.10.2.21"):
+    for pin in ("nvidia-cuda-nvcc-cu12==12.9.86", "nvidia-cudnn-cu12==9.26.1.1"):
         assert f"{pin}\n" in printed
         assert f"{pin} --hash=sha256:" in locked
     assert all("--require-hashes" in line for line in printed.splitlines() if "pip install" in line)

@@ -74,7 +74,7 @@ def test_the_bus_and_the_module_are_read_without_a_working_driver(tmp_path, nvid
 def test_doctor_and_build_choose_the_same_row(cli, nvidia_smi, tmp_path, monkeypatch, driver, cuda):
     monkeypatch.chdir(tmp_path)
     nvidia_smi(f"GPU-a, RTX 5070 Ti, 12.0, {driver}, 9000\nGPU-b, RTX 3070, 8.6, {driver}, 7000")
-    row = f"2.21.0-cuda{cuda}-cudnn9.10-sm86-sm120"
+    row = f"2.21.0-cuda{cuda}-cudnn9.26-sm86-sm120"
     result = cli("doctor", "--python", sys.executable)
     assert result.stdout.endswith(f"{row}:\n  tf-blackwell build --cc=8.6,12.0 --cuda={cuda}\n")
     report = json.loads(cli("doctor", "--python", sys.executable, "--json").stdout)

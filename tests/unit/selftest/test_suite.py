@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from support import driver, nvidia, packages
+from support import nvidia, packages
 from support.driver import LABELS, uuid
 from tf_blackwell.capability import Capability
 from tf_blackwell.errors import InputError
@@ -17,19 +17,14 @@ from tf_blackwell.selftest.manifest import Manifest
 from tf_blackwell.selftest.suite import run_suite
 
 
-@pytest.fixture(scope="module")
-def libcuda(tmp_path_factory):
-    return driver.compile_libcuda(tmp_path_factory.mktemp("driver"))
-
-
 def kernels(archs=(80, 120), target="sm_90"):
     names = ("Cast_GPU_DT_FLOAT", "Mul_GPU_DT_FLOAT")
     return [nvidia.container(nvidia.kernel(name), archs, target) for name in names]
 
 
 @pytest.fixture
-def suite(libcuda, tmp_path, monkeypatch):
-    monkeypatch.setenv("LD_LIBRARY_PATH", str(libcuda))
+def suite(device, tmp_path, monkeypatch):
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(device.folder))
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     of_the_driver = [check for check in checks.WITHOUT_TENSORFLOW if check.process == "driver"]
@@ -40,7 +35,7 @@ def suite(libcuda, tmp_path, monkeypatch):
         monkeypatch.setattr(checks, name, stand_in)
 
     def run(gpus, wanted=(), containers=None, **labels):
-        monkeypatch.setenv("FAKE_GPUS", gpus)
+        monkeypatch.setenv("STAND_IN_GPUS", gpus)
         packages.write_folder(tmp_path, packages.library(containers or kernels()))
         return run_suite(Manifest(LABELS | labels, {}), wanted, False, 120)
 
@@ -66,6 +61,15 @@ def test_unlike_gpus_are_verified_one_at_a_time(suite):
         assert details(run)["kernel-load"] == "2 of 2 containers are native, and load"
         assert "all-reduce" not in details(run)
     assert details(report.runs[1])["memory"] == "7,000 MiB free"
+
+
+def test_containers_are_loaded_whole_and_with_ptx_compilation_off(suite, tmp_path, monkeypatch):
+    monkeypatch.setenv("STAND_IN_LOG", str(tmp_path / "log"))
+    suite("RTX 5090,120,30000")
+    assert (tmp_path / "log").read_text().splitlines()[-3:] == [
+        "start ptx=off loading=eager",
+        *["load native container"] * 2,
+    ]
 
 
 def test_like_gpus_are_also_tested_together(suite):
@@ -96,7 +100,7 @@ def test_an_old_display_card_does_not_fail_the_image(suite):
 
 
 def test_a_container_that_the_driver_refuses_is_named(suite, monkeypatch):
-    monkeypatch.setenv("FAKE_REFUSE", "Mul_GPU")
+    monkeypatch.setenv("STAND_IN_REFUSE", "Mul_GPU")
     report = suite("RTX 5090,120,30000")
     (failed,) = [check for check in report.runs[0].checks if check.status == "failed"]
     assert failed.detail == "1 of 2 native containers do not load: CUDA_ERROR_INVALID_IMAGE"
@@ -109,7 +113,8 @@ def test_kernels_must_be_what_the_labels_claim(suite):
     assert suite(gpu, containers=with_ptx).verdict == "failed"
     labelled = suite(gpu, containers=with_ptx, kernels="8.6=native,12.0=jit")
     assert labelled.verdict == "passed"
-    assert details(labelled.runs[0])["kernel-load"].startswith("0 of 2")
+    (loading,) = [check for check in labelled.runs[0].checks if check.name == "kernel-load"]
+    assert (loading.status, loading.detail) == ("skipped", "none of the 2 containers is native")
     locked = suite(gpu, containers=kernels([80], "sm_90a"), kernels="unaudited")
     assert summary(locked) == ("failed", ["failed"], ["arch-locked-ptx"], 1)
 
@@ -119,7 +124,7 @@ def test_kernels_must_be_what_the_labels_claim(suite):
     [(100, "no-visible-device"), (500, "wsl-toolkit-too-old"), (803, "driver-mismatch")],
 )
 def test_a_driver_that_does_not_start_is_diagnosed(suite, monkeypatch, status, cause):
-    monkeypatch.setenv("FAKE_INIT", str(status))
+    monkeypatch.setenv("STAND_IN_INIT", str(status))
     assert summary(suite("")) == ("cpu-only", ["passed"], [cause], 3)
 
 

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from support.driver import LABELS
+from tf_blackwell.capability import Capability
 from tf_blackwell.selftest.check import Target
 from tf_blackwell.selftest.manifest import Manifest
 from tf_blackwell.selftest.supervisor import Check, Supervisor
@@ -31,6 +32,26 @@ def test_a_failure_costs_one_check(name, detail, causes):
     assert "chatter" not in failed.log
     assert name == "exits" or f"in {name}" in failed.log
     assert before.detail != after.detail
+
+
+def test_a_wrong_number_does_not_cost_the_worker():
+    before, failed, after = run("passes", "miscalculates", "passes")
+    assert (failed.status, failed.detail) == ("failed", "the sum is wrong")
+    assert before.detail == after.detail
+
+
+@pytest.mark.parametrize(
+    ("gpu", "name", "status"),
+    [
+        (None, "passes", "skipped"),
+        (None, "miscalculates", "failed"),
+        (Capability(12, 0), "passes", "passed"),
+    ],
+)
+def test_a_check_of_a_gpu_library_cannot_pass_on_cpu(gpu, name, status):
+    with closing(Supervisor(Target(Manifest(LABELS, {}), gpu), [], 120)) as supervisor:
+        result = supervisor.run(Check(name, f"support.checks:{name}", "one", gpu_subject="cuBLAS"))
+    assert result.status == status
 
 
 def test_a_hang_is_ended():

@@ -1,0 +1,37 @@
+import shlex
+from pathlib import Path
+
+import click
+
+from tf_blackwell import pip, resources
+from tf_blackwell.cli import options
+from tf_blackwell.console import say
+from tf_blackwell.locks import needs
+from tf_blackwell.locks.store import Locks
+from tf_blackwell.matrix.load import load_matrix
+from tf_blackwell.proof.prepare import check_destination, prepare
+from tf_blackwell.wheels.retarget import fetch_toolchain
+
+
+@click.command()
+@click.option(
+    "-o",
+    "--output",
+    type=options.FOLDER,
+    default="dist/gpu-proof",
+    show_default=True,
+    help="The folder to write.",
+)
+def command(output: Path) -> None:
+    """Write a folder that tries retargeted kernels on a GPU, and print its path.
+
+    Running it needs only Python, NumPy and NVIDIA's driver.
+    """
+    check_destination(output)
+    # Always the shipped default: how to launch a kernel was read from that release.
+    specs = load_matrix(resources.MATRIX)
+    spec, locks = specs[0], Locks(resources.MATRIX, specs)
+    wheel = pip.download_wheel(locks.official_wheel(spec), spec.python)
+    prepare(wheel, fetch_toolchain(spec.cuda_release, locks.pins(needs.assembler(spec))), output)
+    say(f"On a machine with a GPU, run: python3 {shlex.quote(str(output))}")
+    click.echo(output)

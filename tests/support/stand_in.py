@@ -1,0 +1,112 @@
+"""Builds the stand-in device of `device/`, runs programs on it, and reads its log.
+
+It is not a GPU: it shows which code is loaded and launched, and computes nothing.
+"""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from tf_blackwell import pip
+from tf_blackwell.capability import Capability
+
+SOURCE = Path(__file__).with_name("device")
+PROGRAMS = Path(__file__).with_name("programs")
+NO_PTX = {"CUDA_DISABLE_PTX_JIT": "1"}
+
+
+def build(folder):
+    """Fills `folder` with what a driver installs, and with the library that redirects to it."""
+    packages = ["nvidia-cuda-runtime-cu12==12.9.79", "nvidia-cuda-nvcc-cu12==12.9.86"]
+    headers = [f"-I{path}" for path in pip.install_tools(packages).glob("nvidia/*/include")]
+    compiler = ["cc", "-shared", "-fPIC", "-O2", "-Wall", "-Werror", *headers]
+    redirect = SOURCE / "redirect.c"
+    device = sorted(set(SOURCE.glob("*.c")) - {redirect})
+    # TensorFlow exports functions of the same names, which the device must not call.
+    linking = ["-Wl,-soname,libcuda.so.1,-Bsymbolic"]
+    subprocess.run([*compiler, *linking, *device, "-o", folder / "libcuda.so.1"], check=True)
+    subprocess.run([*compiler, redirect, "-o", folder / "redirect.so"], check=True)
+    (folder / "libnvidia-ml.so.1").symlink_to("libcuda.so.1")
+    shutil.copy(SOURCE / "nvidia-smi", folder)
+    for path in (folder, *folder.iterdir()):
+        path.chmod(0o755)
+    return folder
+
+
+def cards(*capabilities):
+    """A value for STAND_IN_GPUS."""
+    return ";".join(f"Stand-in {text},{Capability.parse(text).arch},8000" for text in capabilities)
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    """How a program ended on the stand-in device, and what the device was asked."""
+
+    exit_code: int
+    stdout: str
+    stderr: str
+    log: list[str]
+
+    def events(self, kind):
+        return [line.split()[1:] for line in self.log if line.startswith(f"{kind} ")]
+
+    @property
+    def loads(self):
+        """How many pieces of code were `native`, `jit` and `refused`."""
+        return Counter(verdict for verdict, _ in self.events("load"))
+
+    @property
+    def native_origins(self):
+        """`container` is a generated kernel, and `cubin` is from XLA or the run-time generator."""
+        return {origin for verdict, origin in self.events("load") if verdict == "native"}
+
+    @property
+    def kernels(self):
+        return {name for name, *_ in self.events("launch")}
+
+    def succeeded(self):
+        assert self.exit_code == 0, self.stderr[-4000:]
+        return self
+
+
+@dataclass(frozen=True)
+class StandIn:
+    folder: Path
+
+    def on_host(self, command, gpus, environment=None):
+        with tempfile.TemporaryDirectory() as work:
+            log = Path(work, "log")
+            log.touch()
+            variables = _variables(self.folder, log, gpus) | (environment or {})
+            variables["PATH"] = f"{self.folder}{os.pathsep}{os.environ['PATH']}"
+            result = subprocess.run(
+                command, env=variables, capture_output=True, text=True, cwd=work
+            )
+            lines = log.read_text().splitlines()
+        return Rehearsal(result.returncode, result.stdout, result.stderr, lines)
+
+    def in_image(self, engine, image, command, gpus, environment=None, volumes=(), **options):
+        """The scripts of `programs/` are in /programs."""
+        with tempfile.NamedTemporaryFile("r") as log:
+            Path(log.name).chmod(0o666)
+            mounts = [f"{self.folder}:/device:ro", f"{PROGRAMS}:/programs:ro", f"{log.name}:/log"]
+            variables = _variables(Path("/device"), "/log", gpus) | (environment or {})
+            outcome = engine.run(
+                image, command, environment=variables, volumes=[*mounts, *volumes], **options
+            )
+            return Rehearsal(
+                outcome.exit_code, outcome.stdout, outcome.stderr, log.read().splitlines()
+            )
+
+
+def _variables(folder, log, gpus):
+    return {
+        "LD_LIBRARY_PATH": str(folder),
+        "LD_PRELOAD": str(folder / "redirect.so"),
+        "STAND_IN_GPUS": gpus,
+        "STAND_IN_LOG": str(log),
+    }
