@@ -100,7 +100,8 @@ lint: $(READY) ## Run ruff, mypy and shellcheck, and check the lock against the 
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/shellcheck --external-sources scripts/*.sh scripts/source/*.sh .github/scripts/*.sh .ci/run
+	$(BIN)/shellcheck --external-sources scripts/*.sh scripts/source/*.sh .github/scripts/*.sh .ci/run \
+	  tests/support/device/nvidia-smi
 	$(BIN)/tf-blackwell lock --check
 
 format: $(READY) ## Format the Python code

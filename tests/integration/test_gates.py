@@ -59,6 +59,7 @@ def test_each_fault_is_named_the_rest_still_run_and_no_tag_moves(engine, image, 
         f"RUN rm -r {HOME}/cuda/nvidia/cusolver /usr/local/cuda/nvvm/libdevice"
         f" && cat {HOME}/site-packages/tensorflow/sabotage.py >>{smoke}/ops.py"
         f" && sed -i 's/tf.matmul/1.02 * &/' {smoke}/libraries.py"
+        f" && sed -i 's/SGD(1.0)/SGD(1.2)/' {smoke}/convolutions.py"
         f" && sed -i 's/Adam(5e-3)/Adam(0.0)/' {smoke}/finetune.py\n"
         'LABEL tf-blackwell.cudnn-release="9.99"'
     )
@@ -76,6 +77,7 @@ def test_each_fault_is_named_the_rest_still_run_and_no_tag_moves(engine, image, 
         "eager": "ptx-version-abort",
         "random": None,
         "cublas": None,
+        **{f"convolutions-{dtype}": None for dtype in ("float32", "float16", "bfloat16")},
         "fine-tune": None,
         "labels": None,
     }
@@ -109,21 +111,6 @@ def test_the_stock_2_20_wheel_with_older_nvidia_packages(engine, image, matrix, 
     assert "1,149 of 1,469 containers" in report["findings"][-1]["evidence"]
 
 
-def test_a_listed_gpu_that_tensorflow_does_not_use_fails(engine, image, tmp_path):
-    """The stand-in driver lists a GPU and takes the image's real containers, and does no more."""
-    driver.compile_libcuda(tmp_path).chmod(0o755)
-    outcome = engine.run(
-        image,
-        ["tf-selftest", "--json"],
-        volumes=[f"{tmp_path}:/driver:ro"],
-        environment={"LD_LIBRARY_PATH": "/driver", "FAKE_GPUS": "RTX 5090,120,30000"},
-    )
-    report = json.loads(outcome.stdout)
-    assert (outcome.exit_code, report["verified_capabilities"]) == (1, [])
-    assert list(failures(report)) == ["tensorflow"]
-    assert "1,479 of 1,479 containers are native, and load" in outcome.stdout
-
-
 def test_a_result_from_the_cpu_does_not_pass_for_the_gpu(engine, image):
     script = """
 import pkgutil, tensorflow as tf
@@ -143,8 +130,8 @@ for check in checks.WITH_TENSORFLOW:
     variables = {"PYTHONPATH": f"{HOME}/selftest"}
     outcome = engine.run(image, ["python", "-c", script], environment=variables)
     all_reduce, *refused = outcome.stdout.splitlines()
-    assert all_reduce == "2 devices"
-    assert [line.split()[1] for line in refused] == ["True"] * 15, outcome.stdout
+    assert all_reduce == "8 MiB across 2 devices, by TensorFlow's own ring, without NCCL"
+    assert [line.split()[1] for line in refused] == ["True"] * 18, outcome.stdout
 
 
 def test_verify_without_a_usable_gpu_does_not_pass(cli, image, nvidia_smi):
@@ -157,6 +144,15 @@ def test_verify_without_a_usable_gpu_does_not_pass(cli, image, nvidia_smi):
         [],
     )
     assert len(report["findings"]) == 1
+    skipped = [c["name"] for c in report["runs"][0]["checks"] if c["status"] == "skipped"]
+    assert skipped == [
+        "runtime-kernels",
+        "cublas",
+        "cudnn-convolution",
+        "cudnn-lstm",
+        "cufft",
+        "cusolver",
+    ]
     timings = next(c for c in report["runs"][0]["checks"] if c["name"] == "fine-tune")["timings"]
     assert timings.keys() == {"first_step", "steady_step"}
 

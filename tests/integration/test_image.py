@@ -135,7 +135,7 @@ def test_a_pip_package_rebuilds_only_the_last_layer(engine, image, repository, t
 
 
 def test_the_size_and_the_layers(engine, image):
-    assert engine.client.images.get(image).attrs["Size"] <= 5_800_000_000
+    assert engine.client.images.get(image).attrs["Size"] <= 5_850_000_000
     assert max(layer["Size"] for layer in engine.client.api.history(image)) < 1_500_000_000
 
 

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from support import docker, nvidia, packages
+from support.stand_in import cards
 from tf_blackwell import pip
 from tf_blackwell.images.base import obtain_locked_base
 from tf_blackwell.locks import file
@@ -116,7 +117,7 @@ def test_a_locked_base_stays_put_when_its_tag_moves(cli, engine, publish, reposi
 
 @pytest.mark.slow
 def test_from_a_row_to_a_repaired_image(
-    engine, registry, with_python, repository, spec, locks, tmp_path
+    device, engine, registry, with_python, repository, spec, locks, tmp_path
 ):
     locked = tmp_path / "locked"
     locked.mkdir()
@@ -150,7 +151,14 @@ def test_from_a_row_to_a_repaired_image(
         "/usr/local/cuda/bin/ptxas",
     ]
     assert "ldconfig" not in docker.shell(engine, image, "bash -ic true 2>&1")
+    rehearsal = device.in_image(
+        engine, image, ["python", "/programs/train.py", "dense"], cards("12.0")
+    )
+    assert rehearsal.succeeded().loads.keys() == {"native", "jit"}
+    assert "which could take 30 minutes" in rehearsal.stderr
+    assert "TF_FORCE_GPU_ALLOW_GROWTH" not in rehearsal.stderr
     with docker.online(engine, image, user="4321") as run:
+        run("pip install --no-compile triton; python -c 'import tensorflow, triton'")
         assert "12.9.86" in run("tf-selftest --cpu")
         assert "Downloading" not in run("pip install 'tensorflow[and-cuda]'")
         assert "tensorflow==2.21.0" in run("pip install tensorflow==2.20.0", status=1)

@@ -1,7 +1,6 @@
 """Builds that are too long for CI: `make test-slow`."""
 
 import json
-import re
 import subprocess
 from pathlib import Path
 
@@ -24,22 +23,6 @@ pytestmark = pytest.mark.slow
 ROWS = [row for row in load_matrix(resources.MATRIX) if row.strategy == "retarget"]
 ROWS = [row for row in ROWS if row.flavor == "runtime"]
 EVERY_CARD = next(row for row in ROWS if len(row.capabilities) > 2)
-NCCL_CONTAINERS = {"2.19.1": 2, "2.20.0": 1}
-
-
-@pytest.mark.parametrize("row", ROWS, ids=lambda row: row.name)
-def test_shipped_row(cli, engine, matrix, repository, row):
-    result = docker.build("--matrix", matrix, row.name)
-    assert (":latest" in result.stdout) == (row in (ROWS[0], EVERY_CARD))
-    image = f"{repository}:{row.name}"
-    verified = cli("verify", image, "--cpu")
-    print(verified.stdout)
-    assert verified.exit_code == 0
-    nccl = NCCL_CONTAINERS.get(row.tensorflow)
-    assert re.search(rf"12\.0: [\d,]+ native{f', {nccl} jit' if nccl else ''}\n", verified.stdout)
-    docker.shell(engine, image, "pip check >&2")
-    assert docker.ask_tensorflow(engine, image) == docker.FINDS_CUDA
-    engine.client.images.remove(image)
 
 
 def test_one_image_for_every_card(cli, engine, matrix, repository, locks, tmp_path):

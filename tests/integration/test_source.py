@@ -120,7 +120,7 @@ def test_the_rows_values_reach_the_compiler_past_every_config(first, tmp_path):
         "HERMETIC_CUDA_COMPUTE_CAPABILITIES": "sm_86,sm_120,compute_120",
         "TF_CUDA_COMPUTE_CAPABILITIES": "sm_86,sm_120,compute_120",
         "HERMETIC_CUDA_VERSION": "12.9.1",
-        "HERMETIC_CUDNN_VERSION": "9.10.2",
+        "HERMETIC_CUDNN_VERSION": "9.16.0",
         "HERMETIC_PYTHON_VERSION": "3.11",
         "ML_WHEEL_TYPE": "release",
         "ML_WHEEL_VERSION_SUFFIX": "+source.sm86.sm120.cu129",

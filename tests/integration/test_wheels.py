@@ -12,16 +12,20 @@ from tf_blackwell import resources
 from tf_blackwell.capability import Capability
 from tf_blackwell.kernels import cubin
 from tf_blackwell.kernels.audit import Status, audit_folder
+from tf_blackwell.kernels.elf import read_sections
 from tf_blackwell.kernels.fatbin import Container
 from tf_blackwell.kernels.library import find_sites
 from tf_blackwell.kernels.placement import Placement
 from tf_blackwell.kernels.ptx import Ptx
+from tf_blackwell.kernels.references import references_to
 from tf_blackwell.kernels.rewrite import rewrite
 from tf_blackwell.locks import needs
 from tf_blackwell.matrix.load import load_matrix
 from tf_blackwell.matrix.select import select
 from tf_blackwell.pip import download_wheel
+from tf_blackwell.startup.install import PACKAGE_INIT
 from tf_blackwell.storage import scratch_dir
+from tf_blackwell.wheels import jit_warning
 from tf_blackwell.wheels.archive import unpack
 from tf_blackwell.wheels.metadata import BUILD_INFO
 from tf_blackwell.wheels.retarget import retarget_wheel
@@ -51,22 +55,36 @@ def stock_2_20(locks):
     yield from unpacked(download_wheel(locks.official_wheel(row), row.python))
 
 
-def test_bytes_outside_the_containers_are_unchanged(stock, retargeted):
+def test_bytes_outside_the_containers_and_the_warning_are_unchanged(stock, retargeted):
     def files(root):
         paths = (root / "tensorflow").rglob("*")
         return {path.relative_to(root).as_posix() for path in paths if path.is_file()}
 
-    assert files(stock) == files(retargeted)
+    assert files(stock) | {"tensorflow/_tf_blackwell.py"} == files(retargeted)
     changed = {n for n in files(stock) if not filecmp.cmp(stock / n, retargeted / n, False)}
     spans = [(site.library, site.offset, site.container.size) for site in find_sites(stock)]
-    assert changed == {library for library, _, _ in spans} | {BUILD_INFO}
-    for name in changed - {BUILD_INFO}:
+    framework = (stock / jit_warning.LIBRARY).read_bytes()
+    for piece in jit_warning.STOCK_PIECES:
+        spans.append((jit_warning.LIBRARY, framework.index(piece.encode()), len(piece)))
+    assert changed == {library for library, _, _ in spans} | {BUILD_INFO, PACKAGE_INIT}
+    for name in changed - {BUILD_INFO, PACKAGE_INIT}:
         old, new = (bytearray((root / name).read_bytes()) for root in (stock, retargeted))
         for library, offset, size in spans:
             if library == name:
                 old[offset : offset + size] = new[offset : offset + size]
         same = old == new  # Kept out of the assertion, which would print a gigabyte.
         assert same, name
+
+
+@pytest.mark.parametrize("wheel", ["stock", "stock_2_20"])
+def test_no_other_message_shares_the_warnings_text(request, wheel):
+    """A linker may let one string be the end of another."""
+    data = (request.getfixturevalue(wheel) / jit_warning.LIBRARY).read_bytes()
+    sections = list(read_sections(data))
+    constants = next(section for section in sections if section.name == ".rodata")
+    starts = {constants.address_of(data.index(p.encode())): p for p in jit_warning.STOCK_PIECES}
+    inside = {start + n for start, piece in starts.items() for n in range(len(piece))}
+    assert sorted(found.target for found in references_to(inside, data, sections)) == sorted(starts)
 
 
 def test_cuobjdump_finds_sm_120_in_every_container(retargeted, tmp_path):
@@ -116,8 +134,8 @@ def test_a_second_retargeting_gives_the_same_bytes(spec, locks, retargeted_wheel
 
 def test_audit_of_stock_2_20(stock_2_20):
     audit = audit_folder(stock_2_20, [BLACKWELL])
-    assert [audit.count(BLACKWELL, status) for status in Status] == [0, 320, 1149]
-    assert sum(finding.is_nccl_jit for finding in audit.findings[BLACKWELL]) == 1
+    assert [audit.count(BLACKWELL, status) for status in Status] == [0, 319, 1150]
+    assert sum(finding.is_linked_nccl for finding in audit.findings[BLACKWELL]) == 1
 
 
 def test_every_locked_kernel_of_2_20_is_freed(stock_2_20):

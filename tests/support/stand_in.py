@@ -3,7 +3,6 @@
 It is not a GPU: it shows which code is loaded and launched, and computes nothing.
 """
 
-import os
 import shutil
 import subprocess
 import tempfile
@@ -82,7 +81,6 @@ class StandIn:
             log = Path(work, "log")
             log.touch()
             variables = _variables(self.folder, log, gpus) | (environment or {})
-            variables["PATH"] = f"{self.folder}{os.pathsep}{os.environ['PATH']}"
             result = subprocess.run(
                 command, env=variables, capture_output=True, text=True, cwd=work
             )

@@ -197,7 +197,7 @@ cudnn-too-old:
   title: The cuDNN that was loaded is older than TensorFlow needs
   cause: Another package downgraded it, or an older copy comes first in `LD_LIBRARY_PATH`.
   fix: >-
-    Run `pip install --force-reinstall --no-deps "nvidia-cudnn-cu12>=9.10.2"`, and take other copies
+    Run `pip install --force-reinstall --no-deps "nvidia-cudnn-cu12==9.26.*"`, and take other copies
     out of `LD_LIBRARY_PATH`. In this project's images, pip cannot replace TensorFlow's cuDNN.
   signs:
     - "Loaded runtime CuDNN library: … but source was compiled with"
@@ -282,12 +282,12 @@ no-kernel-image:
     - cudaErrorNoKernelImageForDevice
 
 arch-locked-ptx:
-  title: The official TensorFlow 2.19 and 2.20 cannot load their kernels on Blackwell
+  title: The official TensorFlow 2.18 to 2.20 cannot load their kernels on Blackwell
   cause: >-
     Most of their kernels have PTX that is locked to Hopper. No other driver, CUDA or cuDNN helps.
   fix: >-
     Use a retargeted image, `make build CC=12.0`, or a retargeted wheel, `make wheel CC=12.0`. Add
-    `TF=2.20` or `TF=2.19` to stay on that release.
+    `TF=2.20`, `TF=2.19` or `TF=2.18` to stay on that release.
   signs:
     - CUDA_ERROR_INVALID_PTX
     - cudaErrorInvalidPtx
@@ -330,8 +330,8 @@ jit-warning:
     TensorFlow compares the GPU with a list that was fixed when it was compiled, and never looks at
     its kernels. The official 2.21 and later do compile them on first use.
   fix: >-
-    None is needed in a retargeted image, whose kernels are native; `tf-selftest` shows that.
-    Elsewhere, `make build` saves the compilation.
+    `make build` or `make wheel` saves the compilation. Their TensorFlow names the GPUs for which its
+    kernels are native, in place of this warning.
   symptoms:
     - CUDA kernels will be jit-compiled from PTX
     - not built with CUDA kernel binaries compatible with compute capability

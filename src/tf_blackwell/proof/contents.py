@@ -40,6 +40,8 @@ class Elementwise:
         return 1 + 5 * (self.inputs + 1)
 
 
+# No multiple of a block or of a vector load, so that the kernels' last branches run too.
+LENGTH = 100_003
 LAUNCHED = (
     Elementwise("Cast", "Cast_GPU_DT_INT64_DT_FLOAT_kernel", 1, 256, 1),
     Elementwise("AddV2", "AddV2_GPU_DT_FLOAT_DT_FLOAT_kernel", 2, 1024, 4),

@@ -18,6 +18,7 @@ from tf_blackwell.proof.contents import (
     CONTAINERS,
     INDEX,
     LAUNCHED,
+    LENGTH,
     MOVED,
     STOCK,
     TARGETS,
@@ -25,9 +26,6 @@ from tf_blackwell.proof.contents import (
     Sample,
 )
 from tf_blackwell.selftest.driver import MACHINE_CODE_ONLY, CudaError, Driver
-
-# No multiple of a block or of a vector load, so that the kernels' last branches run too.
-LENGTH = 100_003
 
 _FOLDER = Path(__file__).parents[2]
 _OLDEST, _HOPPER, _RTX_50 = Capability(7, 0), TARGETS[0], TARGETS[-1]

@@ -20,6 +20,8 @@ Version = tuple[int, ...]
 Method = Callable[..., Any]
 
 _PYTHON = "tensorflow.python"
+# This module makes TensorFlow's LLVM global, on which Triton's own copy crashes. So it is hidden.
+_GLOBAL_FLAGS = f"{_PYTHON}.pywrap_dlopen_global_flags"
 _CUDA = 12
 _CUDNN, _CUSOLVER = "libcudnn.so.9", "libcusolver.so.11"
 _PIPS_NVIDIA = Path(__file__).parents[1] / "nvidia"
@@ -56,8 +58,7 @@ class Startup:
         self._settings = settings
         self._capabilities: dict[object, Version] = {}
         self._checked: set[Version] = set()
-        # That module makes TensorFlow's LLVM global, and Triton's own copy then crashes on it.
-        sys.modules[f"{_PYTHON}.pywrap_dlopen_global_flags"] = None  # type: ignore[assignment]
+        sys.modules[_GLOBAL_FLAGS] = None  # type: ignore[assignment]
         # torch makes its CUDA runtime global, and TensorFlow's calls are then bound to that one.
         self._runtime = _major_cuda(None, "cudaRuntimeGetVersion") or _CUDA
         # Our cuSOLVER does not load on an older cuBLAS, and TensorFlow would then run on CPU.
@@ -67,6 +68,8 @@ class Startup:
             sys.meta_path.insert(0, _TorchWatcher(settings))
 
     def finish(self) -> None:
+        """Hook the places where TensorFlow sets up its GPUs."""
+        del sys.modules[_GLOBAL_FLAGS]
         _wrap("eager.context:Context._compute_gpu_options", self._gpu_options)
         _wrap("client.session:BaseSession.__init__", self._session)
         strategy = "distribute.mirrored_strategy:MirroredExtended"

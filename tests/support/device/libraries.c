@@ -2,7 +2,7 @@
  * every other call succeed. Their headers come only with gigabytes of code, and are not used. */
 #include "device.h"
 
-void stand_in_note_call(const char *library, const char *function) { 
+void stand_in_note_call(const char *library, const char *function) {
     char *path = realpath(library, NULL);
     record("call %s %s", function, path);
     free(path);
@@ -36,14 +36,9 @@ int cufftMakePlanMany64(int plan, int rank, void *sizes, void *in, long in_strid
     return 0;
 }
 
-/* The sizes of workspaces, for the factorisations that the self-test asks for. */
-#define WORKSPACE(name, ...) int name(void *handle, __VA_ARGS__, int *size) { *size = 1; return 0; }
-WORKSPACE(cusolverDnDpotrf_bufferSize, int triangle, int order, void *matrix, int stride)
-WORKSPACE(cusolverDnDgetrf_bufferSize, int rows, int columns, void *matrix, int stride)
-
-/* These report their outcome in memory, which TensorFlow does not clear. */
+/* The factorisations that the self-test asks for report their outcome in memory, which TensorFlow does not clear. */
 #define REPORTS(name, ...) int name(void *handle, __VA_ARGS__, int *outcome) { *outcome = 0; return 0; }
-REPORTS(cusolverDnDpotrf, int triangle, int order, void *matrix, int stride, void *workspace, int size)
+REPORTS(cusolverDnDpotrfBatched, int triangle, int order, void *matrices, int stride)
 REPORTS(cublasDgetrfBatched, int order, void *matrices, int stride, int *pivots)
 REPORTS(cublasDgetrsBatched, int transposed, int order, int columns, void *matrices, int stride,
         int *pivots, void *right, int right_stride)

@@ -31,6 +31,7 @@ def test_the_shipped_matrix(cli, tmp_path, monkeypatch):
         ("retarget", "2.22.1", "12.9"),
         ("retarget", "2.20.0", "12.9"),
         ("retarget", "2.19.1", "12.9"),
+        ("retarget", "2.18.1", "12.9"),
         ("official", "2.21.0", "12.9"),
         ("source", "2.21.0", "12.9"),
         ("source", "2.20.0", "12.8"),
@@ -42,7 +43,7 @@ def test_the_shipped_matrix(cli, tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", [DEFAULT, f"{DEFAULT}-official", f"{DEFAULT}-source"])
 def test_render_prints_what_the_context_holds(cli, tmp_path, name):
     printed = cli("render", name).stdout
-    assert ("--cuda 12.9.2 --cc 12.0\n" in printed) == (name == DEFAULT)
+    assert ("--cuda 12.9.2 --cudnn 9.26 --cc 12.0\n" in printed) == (name == DEFAULT)
     assert ("--mount" in printed) == name.endswith("source")
     for _ in range(2):
         assert cli("render", name, "-o", tmp_path).exit_code == 0

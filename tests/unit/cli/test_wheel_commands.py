@@ -8,6 +8,7 @@ import pytest
 
 from support import nvidia, packages
 from tf_blackwell.pip import run_pip
+from tf_blackwell.wheels.requirements import declared
 
 
 @pytest.fixture
@@ -49,7 +50,7 @@ def test_pip_installs_the_result_and_it_tells_the_truth(cli, wheel, tmp_path):
         "numpy<2.6",
         "numpy>=1.26.0",
         'nvidia-cuda-nvcc-cu12==12.9.86; extra == "and-cuda"',
-        'nvidia-cudnn-cu12>=9.7,<10; extra == "and-cuda"',
+        'nvidia-cudnn-cu12==9.26.*; extra == "and-cuda"',
     ]
     assert "Version: in the description" in installed.read_text("METADATA")
     assert hashlib.sha256(original).hexdigest() in installed.read_text("RETARGETED.txt")
@@ -72,7 +73,14 @@ def test_the_result_is_repeatable_and_is_not_retargeted_twice(cli, wheel, tmp_pa
     other = cli("retarget", first, "--cc", "10.0", "-o", tmp_path / "d")
     assert other.exit_code == 2
     assert "already retargeted, and not for 10.0 or CUDA 12.9" in other.stderr
+    other = cli("retarget", first, "--cc=12.0", "--cuda=12.8", "--cudnn=9.20", "-o", tmp_path / "d")
+    assert "already retargeted, and not for cuDNN 9.20" in other.stderr
     assert not (tmp_path / "d").exists()
+
+
+def test_a_wheel_for_volta_asks_for_a_cudnn_that_serves_it(cli, wheel, tmp_path):
+    output = Path(cli("retarget", wheel, "--cc=7.0,12.0", "-o", tmp_path / "out").stdout.strip())
+    assert "nvidia-cudnn-cu12==9.10.*" in str(declared(output, "3.11", "and-cuda"))
 
 
 @pytest.mark.parametrize("platform", ["win_amd64", "manylinux_2_27_aarch64", "macosx_12_0_x86_64"])
@@ -116,7 +124,8 @@ def test_nothing_is_written_when_a_container_neither_fits_nor_moves(cli, tmp_pat
     ("version", "options", "advice"),
     [
         ("2.22.0", ["--cc=10.0"], "Use TensorFlow 2.21.0"),
-        ("2.18.1", ["--cc=12.0"], "Use TensorFlow 2.19.1"),
+        ("2.17.1", ["--cc=12.0"], "Use TensorFlow 2.18.1"),
+        ("2.21.0", ["--cc=8.6", "--cudnn=9.5"], "Conv2D"),
         ("2.21.0", ["--cc=12.0", "--cuda=12.5"], "Use CUDA 12.8.2"),
         ("2.21.0", ["--cc=6.1"], "Pascal"),
         ("2.21.0", ["--cc=12.1"], "only on aarch64"),

@@ -76,9 +76,13 @@ def test_op_names(symbol, name):
     assert op_name(symbol) == name
 
 
-def test_nccl_counts_once_as_jit_and_only_a_build_accepts_it(tmp_path):
+def test_nccl_counts_once_cannot_run_on_12_0_and_only_a_build_accepts_it(tmp_path):
     result = audit(tmp_path, linked=nvidia.nccl(), pieces=[nvidia.nccl_piece()] * 3)
-    assert [(f.status, f.ops) for f in result.findings[BLACKWELL]] == [(Status.JIT, ("NCCL",))]
+    assert [(f.status, f.ops) for f in result.findings[BLACKWELL]] == [
+        (Status.UNLOADABLE, ("NCCL",))
+    ]
+    assert "needs more shared memory than 12.0 allows" in result.findings[BLACKWELL][0].reason
+    assert audit_folder(tmp_path, [Capability(10, 0)]).count(Capability(10, 0), Status.JIT) == 1
     assert not result.passes()
     assert result.serves(BLACKWELL) is Status.NATIVE
 

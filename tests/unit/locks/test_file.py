@@ -5,6 +5,8 @@ import pytest
 from tf_blackwell.errors import InputError
 from tf_blackwell.locks import file
 from tf_blackwell.locks.needs import Need
+from tf_blackwell.locks.sync import drift
+from tf_blackwell.matrix.load import load_matrix
 
 RELEASED = Path(__file__).with_name("format-1.lock").read_text()
 
@@ -40,3 +42,11 @@ def test_a_bad_lock_is_named_and_left_alone(tmp_path, text, words):
     with pytest.raises(InputError, match=words), file.editing(path) as lock:
         lock.images.clear()
     assert path.read_text() == text
+
+
+def test_the_matrix_and_lock_of_0_3_0_still_agree_and_keep_their_tags():
+    matrix = Path(__file__).with_name("released-0.3.0.yaml")
+    specs = load_matrix(matrix)
+    assert list(drift(file.read(matrix.with_suffix(".lock")), specs)) == []
+    assert (len(specs), specs[0].name) == (11, "2.21.0-cuda12.9-cudnn9.10-sm86-sm120")
+    assert [spec.cudnn_release for spec in specs] == ["9.10.2.21"] * 10 + ["9.8.0.87"]

@@ -157,7 +157,7 @@ def test_outdated_reads_the_hosts_index(cli, index, matrix):
 
 @pytest.mark.parametrize(
     ("requirement", "has"),
-    [("nvidia-cudnn-cu12>=9.20,<10", "9.10.2.21"), ("nvidia-cublas", "none")],
+    [("nvidia-cudnn-cu12>=9.30,<10", "9.26.1.1"), ("nvidia-cublas", "none")],
 )
 def test_an_unknown_release_that_needs_other_libraries_is_refused(matrix, requirement, has):
     name, content = wheel("tensorflow", "2.30.0", [f"{requirement}; extra == 'and-cuda'"])

@@ -3,6 +3,8 @@ import json
 import pytest
 
 from tf_blackwell.errors import InputError
+from tf_blackwell.images.bazel import shell_words
+from tf_blackwell.matrix.compatibility import cudnn_doubts
 from tf_blackwell.matrix.load import load_matrix
 
 LAUGHS = (
@@ -59,9 +61,40 @@ def test_lists_multiply_and_each_image_has_its_own_name(load):
 def test_a_source_row_takes_keys_of_its_releases_hermetic_tables(load):
     specs = load("images:\n- {tensorflow: [2.21, 2.20], strategy: source}")
     assert [(s.cuda_release, s.cudnn_release, s.source.commit[:8]) for s in specs] == [
-        ("12.9.1", "9.10.2.21", "a481b102"),
-        ("12.8.1", "9.8.0.87", "72fbba3d"),
+        ("12.9.1", "9.26.1.1", "a481b102"),
+        ("12.8.1", "9.26.1.1", "72fbba3d"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("typed", "runs_with", "compiled_against"),
+    [
+        ("9.10", "9.10.2.21", "9.10.2"),
+        ("9.11", "9.11.0.98", "9.11.0"),
+        ("9.26", "9.26.1.1", "9.16.0"),
+    ],
+)
+def test_a_source_row_may_run_with_a_later_cudnn(load, typed, runs_with, compiled_against):
+    (spec,) = load(SOURCE.replace("9.10", typed))
+    assert spec.nvidia_packages["nvidia-cudnn-cu12"] == runs_with
+    assert f"--repo_env=HERMETIC_CUDNN_VERSION={compiled_against}" in shell_words(spec, spec.source)
+
+
+def test_the_default_cudnn_is_the_confirmed_one_where_the_gpus_allow(load):
+    specs = load("images:\n- tensorflow: 2.21\n- {tensorflow: 2.21, compute_capabilities: 7.0}")
+    assert [spec.cudnn_release for spec in specs] == ["9.26.1.1", "9.10.2.21"]
+
+
+def test_a_doubtful_cudnn_loads_with_a_notice(load):
+    def doubts(text):
+        (spec,) = load(text)
+        return cudnn_doubts(spec.cudnn_release, spec.tensorflow, spec.capabilities)
+
+    reason = "cuDNN 9.10.2.21 is reported to compute some 3D convolutions wrongly."
+    assert doubts(ROW) == [f"{reason} Use cuDNN 9.26."]
+    assert doubts(ROW.replace("8.6", "7.0")) == [reason]
+    assert doubts(ROW.replace("9.10", "9.15")) == []
+    assert doubts(ROW.replace("9.10", "9.5").replace("2.21.0", "2.20").replace(", 12.0", "")) == []
 
 
 def test_source_keys_imply_the_strategy_and_paths_start_at_the_matrix(load, tmp_path):
@@ -129,10 +162,16 @@ def test_base_and_python_follow_each_other(load, keys, base, python):
         (ROW.replace(" 12.9", "\n    - 12.9\n    - 12.6"), 5, ["CUDA 12.6"]),
         (ROW.replace("2.21.0", "2.22").replace("12.0", "10.0"), 2, ["Use TensorFlow 2.21.0"]),
         (ROW.replace("2.21.0", "2.2"), 2, ["Use TensorFlow 2.20.0"]),
-        (ROW.replace("2.21.0", "2.18"), 2, ["too old", "Use TensorFlow 2.19.1"]),
-        (ROW.replace("9.10", "9.1"), 4, ["Use cuDNN 9.10.2.21"]),
-        (ROW.replace("9.10", "9.5"), 4, ["too old for 12.0", "Use cuDNN 9.7.1.26"]),
-        (ROW.replace("9.10", "9.8").replace("2.21.0", "2.22"), 4, ["Use cuDNN 9.10.2.21"]),
+        (
+            ROW.replace("2.21.0", "2.17"),
+            2,
+            ["locked to Hopper", "tf-keras", "Use TensorFlow 2.18.1"],
+        ),
+        (ROW.replace("9.10", "9.1"), 4, ["Use cuDNN 9.26.1.1"]),
+        (ROW.replace("9.10", "9.3").replace(", 12.0", ""), 4, ["Conv2D", "Use cuDNN 9.26.1.1"]),
+        (SOURCE.replace("9.10", "9.5").replace(", 12.0", ""), 4, ["Conv2D"]),
+        (ROW.replace("9.10", "9.5"), 4, ["too old for 12.0", "Use cuDNN 9.26.1.1"]),
+        (ROW.replace("9.10", "9.8").replace("2.21.0", "2.22"), 4, ["Use cuDNN 9.26.1.1"]),
         (ROW.replace("9.10", "9.12").replace("8.6", "7.0"), 4, ["dropped", "9.10.2.21"]),
         (ROW.replace("12.0", "12.1"), 5, ["aarch64", "nearest is 12.0"]),
         (ROW.replace("12.0", "12"), 5, ["did you mean 12.0"]),
@@ -150,7 +189,6 @@ def test_base_and_python_follow_each_other(load, keys, base, python):
         (ROW + "    python: 3.14\n", 7, ["Use Python 3.13"]),
         (SOURCE.replace("12.9", "12.9.2"), 3, ["choices are 12.8.0, 12.8.1, 12.9.0, 12.9.1"]),
         (SOURCE.replace("2.21.0", "2.20"), 3, ["choices are 12.8.0, 12.8.1.", "Use CUDA 12.8.1"]),
-        (SOURCE.replace("9.10", "9.20"), 4, ["choices are 9.7.0, ", "Use cuDNN 9.16.0.29"]),
         (SOURCE.replace("2.21.0", "2.22"), 2, ["no source recipe", "Use 2.20.0 or 2.21.0"]),
         (SOURCE + "    source:\n      commit: main\n", 8, ["40 digits", "ls-remote"]),
         (SOURCE + "    source:\n      comit: main\n", 8, ["Did you mean 'commit'"]),
@@ -164,7 +202,7 @@ def test_base_and_python_follow_each_other(load, keys, base, python):
         (OFFICIAL.replace("2.21.0", "2.20"), 6, ["unloadable on 12.0", "Use strategy retarget"]),
         (OFFICIAL + "    python: 3.12\n", 7, ["has Python 3.11"]),
         (ROW.replace("2.21.0", "2.30"), 2, ["not a release that this project knows"]),
-        (ROW.replace("2.21.0", "2.18.1"), 2, ["too old"]),
+        (ROW.replace("2.21.0", "2.15.1"), 2, ["too old", "cuDNN 8"]),
         (ROW.replace("2.21.0", "2.22.0").replace("12.0", "10.0"), 2, ["does not work on 10.0"]),
         (ROW + "    name: latest\n", 7, ["another name"]),
         (ROW + ROW.removeprefix("images:\n"), 7, ["already made by the row on line 2"]),

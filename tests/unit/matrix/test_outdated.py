@@ -22,6 +22,5 @@ def test_a_release_that_the_row_would_refuse_is_not_called_supported(tmp_path):
     row = "{tensorflow: 2.21, strategy: source}"
     assert newer(tmp_path, row, cuda=["12.9.2"], cudnn=["9.16.0.29", "9.29.0.40"]) == [
         ("12.9.1", "12.9.2", "unsupported"),
-        ("9.10.2.21", "9.16.0.29", "supported"),
-        ("9.10.2.21", "9.29.0.40", "unsupported"),
+        ("9.26.1.1", "9.29.0.40", "supported"),
     ]

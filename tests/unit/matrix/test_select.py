@@ -14,6 +14,8 @@ BLACKWELL = (Capability(12, 0),)
         ({}, "2.21.0-cuda12.9-cudnn9.26-sm86-sm120", True),
         ({"capabilities": BLACKWELL}, "2.21.0-cuda12.9-cudnn9.26-sm120", True),
         ({"tensorflow": "2.21", "cuda": "12.9"}, "2.21.0-cuda12.9-cudnn9.26-sm86-sm120", True),
+        ({"capabilities": (Capability(7, 0),)}, "2.21.0-cuda12.9-cudnn9.10-sm70", True),
+        ({"tensorflow": "2.18"}, "2.18.1-cuda12.9-cudnn9.26-sm86-sm120", False),
         ({"cuda": "12.8"}, "2.21.0-cuda12.8-cudnn9.26-sm86-sm120", False),
         ({"tensorflow": "2.20"}, "2.20.0-cuda12.9-cudnn9.26-sm86-sm120", False),
         ({"tensorflow": "2.19", "cuda": "12.8"}, "2.19.1-cuda12.8-cudnn9.26-sm86-sm120", False),

@@ -1,0 +1,95 @@
+"""TensorFlow's GPU path, in the default image, on the stand-in device. That is not a GPU."""
+
+import json
+from itertools import groupby
+
+import pytest
+
+from support import nvidia, rehearsals
+from support.rehearsals import HOME
+from support.stand_in import NO_PTX, cards
+from tf_blackwell import pip, resources
+from tf_blackwell.capability import Capability
+from tf_blackwell.kernels.library import find_sites
+from tf_blackwell.kernels.placement import Placement
+from tf_blackwell.kernels.retarget import rewrite_all
+from tf_blackwell.matrix.load import load_matrix
+from tf_blackwell.matrix.select import select
+from tf_blackwell.selftest import checks
+from tf_blackwell.storage import scratch_dir
+from tf_blackwell.wheels.archive import unpack
+
+DENSE = ["python", "/programs/train.py", "dense"]
+
+
+def retarget_generated_kernels(root):
+    """These are the ones that crash. The rest take minutes, and are left to test_rows.py."""
+    sites = [site for site in find_sites(root) if site.generated]
+    results = rewrite_all(sites, [Capability(12, 0)], nvidia.toolchain())
+    for library, group in groupby(sites, lambda site: site.library):
+        Placement.plan(root / library, {s: results[s.container].container for s in group}).write()
+
+
+def test_stock_2_20_crashes_as_users_report_and_retargeting_mends_it(device, engine, image, locks):
+    row = select(load_matrix(resources.MATRIX), tensorflow="2.20")
+    with scratch_dir() as root:
+        unpack(pip.download_wheel(locks.official_wheel(row), row.python), root)
+        options = {"volumes": [f"{root}:{HOME}/site-packages:ro"], "user": "root"}
+        stock = device.in_image(engine, image, DENSE, cards("12.0"), **options)
+        retarget_generated_kernels(root)
+        mended = device.in_image(engine, image, DENSE, cards("12.0"), **options)
+    assert stock.exit_code == 1
+    for line in (
+        "which could take 30 minutes or longer",
+        "'cuModuleLoadData(&module, data)' failed with 'CUDA_ERROR_INVALID_PTX'",
+        "module, kernel_name)' failed with 'CUDA_ERROR_INVALID_HANDLE'",
+        "failed with 'CUDA_ERROR_INVALID_HANDLE' [Op:Cast]",
+        "layers/regularization/dropout.py",
+    ):
+        assert line in stock.stderr
+    assert mended.succeeded().stdout == "dense GPU XLA float32\n"
+    assert {origin for verdict, origin in mended.events("load") if verdict != "native"} == {
+        "cuda-c++"
+    }
+
+
+@pytest.mark.parametrize("capability", ["12.0", "8.6"])
+def test_keras_trains_with_every_load_native(device, engine, image, capability):
+    run = rehearsals.assert_trains(device, engine, image, capability)
+    told = "compute capability 12.0a. Kernels are native on 7.x, 8.x, 12.x; others compile them"
+    assert (told in run.stderr) == (capability == "12.0")
+
+
+def test_the_self_test_fails_on_a_device_that_computes_nothing(device, engine, image):
+    results = rehearsals.assert_self_test_fails_on_numbers_alone(device, engine, image, "12.0")
+    assert results["kernel-load"]["detail"] == "1,479 of 1,479 containers are native, and load"
+    assert {check.name for check in checks.WITH_TENSORFLOW} < results.keys()
+
+
+def test_the_device_hides_no_missing_library(device, engine, image, tmp_path):
+    """The control for the tests above, in which TensorFlow's own search must find each one."""
+    hidden = [f"{tmp_path}:{HOME}/cuda/nvidia/cusolver:ro"]
+    run = device.in_image(engine, image, ["tf-selftest", "--json"], cards("12.0"), volumes=hidden)
+    results = {check["name"]: check for check in json.loads(run.stdout)["runs"][0]["checks"]}
+    assert results["tensorflow"]["detail"] == "TensorFlow finds no GPU, and would run on CPU"
+    assert "Cannot dlopen some GPU libraries" in results["tensorflow"]["log"]
+    assert (run.exit_code, results["eager"]["status"]) == (1, "skipped")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("folder", "complaint"), [("bin", "ptxas"), ("nvvm", "libdevice not found")]
+)
+def test_the_device_hides_no_missing_compiler(device, engine, image, tmp_path, folder, complaint):
+    hidden = [f"{tmp_path}:{HOME}/cuda/nvidia/cuda_nvcc/{folder}:ro"]
+    run = device.in_image(engine, image, DENSE, cards("12.0"), NO_PTX, hidden)
+    assert run.exit_code
+    assert complaint in run.stderr
+
+
+@pytest.mark.slow
+def test_each_check_runs_to_its_end(device, engine, image):
+    command = ["python", "/programs/every_branch.py"]
+    run = device.in_image(engine, image, command, cards("12.0"), NO_PTX).succeeded()
+    assert len(run.stdout.splitlines()) == len(checks.WITH_TENSORFLOW)
+    assert run.loads.keys() == {"native"}

@@ -1,0 +1,86 @@
+"""Builds every shipped retarget row, and rehearses it on the stand-in device: `make test-slow`."""
+
+import json
+
+import pytest
+
+from support import docker, rehearsals
+from support.stand_in import NO_PTX, cards
+from tf_blackwell import resources
+from tf_blackwell.matrix.load import load_matrix
+from tf_blackwell.matrix.select import alias
+
+pytestmark = pytest.mark.slow
+
+SHIPPED = load_matrix(resources.MATRIX)
+ROWS = [row for row in SHIPPED if row.strategy == "retarget"]
+NCCL_CONTAINERS = {"2.18.1": 2, "2.19.1": 2, "2.20.0": 1}
+
+
+@pytest.fixture(scope="module", params=ROWS, ids=lambda row: row.name)
+def row(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def built(engine, matrix, repository, row):
+    result = docker.build("--matrix", matrix, row.name)
+    assert (":latest" in result.stdout) == (alias(row, SHIPPED) == "latest")
+    yield f"{repository}:{row.name}"
+    engine.client.images.remove(f"{repository}:{row.name}")
+
+
+def test_it_is_whole(engine, built):
+    docker.shell(engine, built, "pip check >&2")
+    assert docker.ask_tensorflow(engine, built) == docker.FINDS_CUDA
+
+
+def test_it_trains_on_each_capability(device, engine, built, row):
+    for capability in row.capabilities:
+        rehearsals.assert_trains(device, engine, built, str(capability))
+
+
+def test_its_self_test_runs_on_each_capability(device, engine, built, row):
+    nccl = NCCL_CONTAINERS.get(row.tensorflow)
+    for gpu in row.capabilities:
+        checks = rehearsals.assert_self_test_fails_on_numbers_alone(device, engine, built, str(gpu))
+        print(row.name, gpu, checks["kernel-load"]["detail"])
+        ending = f" native, {nccl} unloadable (NCCL)" if nccl else " native"
+        assert checks["audit"]["detail"].endswith(ending)
+
+
+def test_a_sweep_of_ops_loads_only_native_code(device, engine, built):
+    command = ["python", "/programs/sweep.py"]
+    run = device.in_image(engine, built, command, cards("12.0"), NO_PTX).succeeded()
+    print(run.stdout, len(run.kernels), "kernels", run.loads)
+    assert json.loads(run.stdout)["ran"] > 300
+    assert run.loads.keys() == {"native"}
+    assert run.native_origins == {"container", "cuda-c++", "cubin"}
+
+
+def test_two_gpus_reduce_without_an_nccl_that_cannot_run(device, engine, built, row):
+    def on_two(capability, *command):
+        gpus = cards(capability, capability)
+        return device.in_image(engine, built, ["python", *command], gpus, NO_PTX)
+
+    linked = row.tensorflow in NCCL_CONTAINERS
+    trained = on_two("12.0", "/programs/mirrored.py").succeeded()
+    assert (trained.stdout, trained.loads.keys()) == ("2 replicas\n", {"native"})
+    assert any(name.startswith("nccl") for name, _ in trained.events("call")) != linked
+    assert not any("nccl" in name for name in trained.kernels)
+
+    check = on_two("12.0", "/programs/every_branch.py", "all-reduce").succeeded()
+    how = "TensorFlow's own ring, without NCCL" if linked else "NCCL"
+    assert check.stdout == f"all-reduce: 8 MiB across 2 devices, by {how}\n"
+    assert not linked or sum(int(size) for (size,) in check.events("exchange")) >= 8 << 20
+
+
+def test_keras_2_code_runs_on_2_18(engine, matrix, repository):
+    (row,) = (row for row in ROWS if row.tensorflow == "2.18.1")
+    docker.build("--matrix", matrix, row.name)
+    script = (
+        "import tensorflow as tf; m = tf.keras.Sequential([tf.keras.layers.Dense(1)]);"
+        "m.compile(tf.keras.optimizers.legacy.Adam(), 'mse'); m.fit([[1.0]], [[2.0]], verbose=0)"
+    )
+    with docker.online(engine, f"{repository}:{row.name}") as run:
+        run(f'pip install tf-keras && TF_USE_LEGACY_KERAS=1 python -c "{script}"')

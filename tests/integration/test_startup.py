@@ -1,0 +1,127 @@
+"""What runs when TensorFlow is imported, beside real Triton, tensorflow-text, cuDNN and torch."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from support import docker
+from support.stand_in import NO_PTX, PROGRAMS, cards
+from tf_blackwell import pip
+
+STEPS = ["python", "/programs/steps.py"]
+ORDER = "Begin the program with `import tensorflow` and then `import torch`"
+
+
+def test_triton_and_tensorflow_text_load_in_either_order(engine, image):
+    with docker.online(engine, image, volumes=[f"{PROGRAMS}:/programs:ro"]) as run:
+        run("pip install --no-compile triton tensorflow-text")
+        for steps in ("tensorflow triton text convolve", "triton text convolve"):
+            printed = run(f"python /programs/steps.py {steps}")
+            assert "[[b'a', b'b']]" in printed
+            assert "convolved on CPU" in printed
+
+
+@pytest.fixture(scope="module")
+def beside_old_cudnn(device, engine, image):
+    old = pip.install_tools(["nvidia-cuda-nvcc-cu12==12.5.82", "nvidia-cudnn-cu12==9.1.0.70"])
+
+    def run(*steps, **variables):
+        options = {"volumes": [f"{old}:/other:ro"], "user": "root"}
+        return device.in_image(engine, image, [*STEPS, *steps], cards("12.0"), variables, **options)
+
+    return run
+
+
+def test_a_bad_cudnn_stops_the_first_use_of_a_gpu(beside_old_cudnn):
+    run = beside_old_cudnn("tensorflow", "other_cudnn", "convolve")
+    complaint = run.stderr.splitlines()[-1]
+    assert "own cuDNN is 9.26 for CUDA 12, but this process has cuDNN 9.1.0" in complaint
+    assert "from /other/nvidia/cudnn/lib. 9.1 is too old for TensorFlow 2.21.0" in complaint
+    assert (run.exit_code, run.kernels) == (1, set())
+
+
+@pytest.mark.slow
+def test_a_bad_cudnn_stops_a_session_but_not_work_on_the_cpu(beside_old_cudnn):
+    assert "RuntimeError: tf-blackwell" in beside_old_cudnn("other_cudnn", "session").stderr
+    on_cpu = beside_old_cudnn("other_cudnn", "hide_gpus", "convolve").succeeded()
+    assert (on_cpu.stdout, "tf-blackwell:" in on_cpu.stderr) == ("convolved on CPU\n", False)
+    allowed = beside_old_cudnn("other_cudnn", "session", TF_BLACKWELL_ANY_LIBRARIES="1")
+    assert allowed.succeeded().stderr.count("tf-blackwell: TensorFlow's own cuDNN") == 1
+
+
+@pytest.mark.slow
+def test_a_card_with_no_native_code_is_told_so(device, engine, image):
+    run = device.in_image(engine, image, [*STEPS, "convolve"], cards("10.0", "9.0")).succeeded()
+    assert "capability 10.0a. Kernels are native on 7.x, 8.x, 12.x; others compile" in run.stderr
+    assert "lacks native kernels for compute capability 9.0" in run.stderr
+    assert run.loads["jit"]
+
+
+# For each torch, what each order of steps prints: on success to stdout, and else to stderr.
+BESIDE_TORCH = {
+    "torch==2.8.0": {
+        "tensorflow torch convolve": "torch has cuDNN 92601\nconvolved on GPU\n",
+        "convolve torch": "convolved on GPU\ntorch has cuDNN 92601\n",
+        "torch convolve": ["cuDNN is 9.26", "cuDNN 9.10.2", "3D convolutions", ORDER],
+        "torch hide_gpus convolve": "torch has cuDNN 91002\nconvolved on CPU\n",
+    },
+    "torch==2.16.0": {
+        "tensorflow torch convolve": "torch has cuDNN 92801\nconvolved on GPU\n",
+        "convolve torch": ["torch needs cuDNN 9.28", "cuDNN 9.26.1", ORDER],
+        "torch convolve": ["CUDA 12 and cuDNN 9.26", "CUDA 13, with cuDNN 9.28.1", ORDER],
+        "torch hide_gpus convolve": "torch has cuDNN 92801\nconvolved on CPU\n",
+    },
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("torch", BESIDE_TORCH)
+def test_either_order_with_torch_works_or_stops_with_the_fix(
+    device, engine, image, tmp_path, torch
+):
+    venv = [f"{tmp_path}:/opt/venv/torch"]
+    tmp_path.chmod(0o777)
+    with docker.online(engine, image, volumes=venv) as run:
+        run(f"pip install --no-cache-dir --no-compile --target /opt/venv/torch {torch}")
+    variables = NO_PTX | {"PYTHONPATH": "/opt/venv/torch"}
+    for steps, expected in BESIDE_TORCH[torch].items():
+        run = device.in_image(
+            engine, image, [*STEPS, *steps.split()], cards("12.0"), variables, venv
+        )
+        if isinstance(expected, str):
+            assert run.succeeded().stdout == expected
+        else:
+            complaint = run.stderr.splitlines()[-1]
+            assert [words for words in expected if words not in complaint] == [], complaint
+
+
+@pytest.mark.slow
+def test_the_wheel_in_a_venv(cli, device, tmp_path):
+    """As docs/retargeting.md has it. Then torch replaces its cuDNN, and the message mends that."""
+    wheel = cli("wheel", "--cc", "12.0", "-o", tmp_path).stdout.strip()
+    subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
+    python = tmp_path / "venv/bin/python"
+
+    def install(*arguments):
+        subprocess.run([python, "-m", "pip", "install", "--quiet", *arguments], check=True)
+
+    def run(*command):
+        (packages,) = tmp_path.glob("venv/lib/*/site-packages/nvidia")
+        libraries = os.pathsep.join(map(str, [device.folder, *packages.glob("*/lib")]))
+        variables = {"LD_LIBRARY_PATH": libraries, "PATH": str(packages / "cuda_nvcc/bin")}
+        return device.on_host([python, *command], cards("12.0"), NO_PTX | variables)
+
+    install(f"{wheel}[and-cuda]", "triton")
+    assert run(PROGRAMS / "train.py", "dense").succeeded().loads.keys() == {"native"}
+    for steps in (("tensorflow", "triton", "convolve"), ("triton", "convolve")):
+        done = run(PROGRAMS / "steps.py", *steps).succeeded()
+        assert (done.stdout, "cuDNN version 926" in done.stderr) == ("convolved on GPU\n", True)
+
+    install("--no-compile", "torch==2.8.0")
+    fix = ["--force-reinstall", "--no-deps", "nvidia-cudnn-cu12==9.26.*"]
+    both = (PROGRAMS / "steps.py", "tensorflow", "torch", "convolve")
+    assert f"Run `pip install {fix[0]} {fix[1]} '{fix[2]}'`" in run(*both).stderr
+    install(*fix)
+    assert run(*both).succeeded().stdout == "torch has cuDNN 92601\nconvolved on GPU\n"

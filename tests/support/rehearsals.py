@@ -1,0 +1,51 @@
+"""What every image must do on the stand-in device, whichever its row."""
+
+import json
+from pathlib import Path
+
+from support.stand_in import NO_PTX, cards
+
+HOME = "/opt/tf-blackwell"
+WITHOUT_NUMBERS = [
+    "memory",
+    "audit",
+    "kernel-load",
+    "libraries",
+    "ptxas",
+    "libdevice",
+    "tensorflow",
+]
+WRONG_NUMBER = ("differs from the reference", "the loss went from", "did not change", "accuracy")
+
+
+def assert_trains(device, engine, image, capability):
+    """With PTX compilation off, and with XLA_FLAGS overwritten as users do."""
+    command = ["python", "/programs/train.py", "dense", "attention"]
+    variables = NO_PTX | {"XLA_FLAGS": ""}
+    run = device.in_image(engine, image, command, cards(capability), variables).succeeded()
+    assert run.stdout.splitlines() == ["dense GPU XLA float32", "attention GPU XLA float16"]
+    assert run.loads.keys() == {"native"}
+    assert run.native_origins == {"container", "cuda-c++", "cubin"}
+    assert all(Path(path).is_relative_to(f"{HOME}/cuda") for _, path in run.events("call"))
+    assert {"cudaLaunchKernel", "cublasCreate_v2"} <= {name for name, _ in run.events("call")}
+    assert "30 minutes" not in run.stderr
+    assert "TF_FORCE_GPU_ALLOW_GROWTH" not in run.stderr
+    assert "tf-blackwell:" not in run.stderr
+    return run
+
+
+def assert_self_test_fails_on_numbers_alone(device, engine, image, capability):
+    """The device computes nothing, so each check must get as far as comparing, and fail there."""
+    run = device.in_image(engine, image, ["tf-selftest", "--json"], cards(capability), NO_PTX)
+    report = json.loads(run.stdout)
+    assert (run.exit_code, report["verdict"], report["verified_capabilities"]) == (1, "failed", [])
+    (checks,) = ({c["name"]: c for c in each["checks"]} for each in report["runs"])
+    assert [name for name, c in checks.items() if c["status"] != "failed"] == WITHOUT_NUMBERS
+    assert {checks[name]["status"] for name in WITHOUT_NUMBERS} == {"passed"}
+    failed = [c for c in checks.values() if c["status"] == "failed"]
+    unexpected = [c for c in failed if not any(words in c["detail"] for words in WRONG_NUMBER)]
+    assert not unexpected, "\n".join(f"{c['name']}: {c['detail']}\n{c['log']}" for c in unexpected)
+    assert run.loads.keys() == {"native"}
+    called = {name for name, _ in run.events("call")}
+    assert {"cudnnBackendExecute", "cudnnRNNForward", "cusolverDnDpotrfBatched"} - called == set()
+    return checks
