@@ -15,6 +15,8 @@ pytestmark = pytest.mark.slow
 SHIPPED = load_matrix(resources.MATRIX)
 ROWS = [row for row in SHIPPED if row.strategy == "retarget"]
 NCCL_CONTAINERS = {"2.18.1": 2, "2.19.1": 2, "2.20.0": 1}
+# For a branch inside a CUDA graph, which loss scaling has. It is in no container.
+PTX_HELPERS = {"2.22.1": ["set_case_condition"]}
 
 
 @pytest.fixture(scope="module", params=ROWS, ids=lambda row: row.name)
@@ -36,8 +38,9 @@ def test_it_is_whole(engine, built):
 
 
 def test_it_trains_on_each_capability(device, engine, built, row):
+    helpers = PTX_HELPERS.get(row.tensorflow, ())
     for capability in row.capabilities:
-        rehearsals.assert_trains(device, engine, built, str(capability))
+        rehearsals.assert_trains(device, engine, built, str(capability), helpers)
 
 
 def test_its_self_test_runs_on_each_capability(device, engine, built, row):

@@ -18,13 +18,17 @@ WITHOUT_NUMBERS = [
 WRONG_NUMBER = ("differs from the reference", "the loss went from", "did not change", "accuracy")
 
 
-def assert_trains(device, engine, image, capability):
-    """With PTX compilation off, and with XLA_FLAGS overwritten as users do."""
+def assert_trains(device, engine, image, capability, helpers=()):
+    """Train with XLA_FLAGS overwritten, as users do.
+
+    PTX compilation is off, unless XLA has `helpers`: kernels that it holds only as PTX text.
+    """
     command = ["python", "/programs/train.py", "dense", "attention"]
-    variables = NO_PTX | {"XLA_FLAGS": ""}
+    variables = ({} if helpers else NO_PTX) | {"XLA_FLAGS": ""}
     run = device.in_image(engine, image, command, cards(capability), variables).succeeded()
     assert run.stdout.splitlines() == ["dense GPU XLA float32", "attention GPU XLA float16"]
-    assert run.loads.keys() == {"native"}
+    assert run.events("ptx") == [[name] for name in helpers]
+    assert run.loads.total() == run.loads["native"] + len(helpers)
     assert run.native_origins == {"container", "cuda-c++", "cubin"}
     assert all(Path(path).is_relative_to(f"{HOME}/cuda") for _, path in run.events("call"))
     assert {"cudaLaunchKernel", "cublasCreate_v2"} <= {name for name, _ in run.events("call")}

@@ -44,6 +44,20 @@ MAKES(cuGraphAddChildGraphNode, CUgraphNode, AFTER, CUgraph child)
 MAKES(cuGraphAddMemcpyNode, CUgraphNode, AFTER, const CUDA_MEMCPY3D *how, CUcontext context)
 MAKES(cuGraphAddMemsetNode, CUgraphNode, AFTER, const CUDA_MEMSET_NODE_PARAMS *how, CUcontext context)
 
+/* XLA fills the bodies of a conditional node, which the driver makes. */
+CUresult cuGraphAddNode_v2(CUgraphNode *node, CUgraph graph, const CUgraphNode *after,
+                           const CUgraphEdgeData *edges, size_t after_count, CUgraphNodeParams *how) {
+    *node = new_handle();
+    if (how->type != CU_GRAPH_NODE_TYPE_CONDITIONAL) return CUDA_SUCCESS;
+    how->conditional.phGraph_out = calloc(how->conditional.size, sizeof(CUgraph));
+    for (unsigned int i = 0; i < how->conditional.size; i++) how->conditional.phGraph_out[i] = new_handle();
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGraphAddNode(CUgraphNode *node, AFTER, CUgraphNodeParams *how) {
+    return cuGraphAddNode_v2(node, graph, after, NULL, after_count, how);
+}
+
 /* XLA refuses a graph that it recorded and finds empty. */
 CUresult cuGraphGetNodes(CUgraph graph, CUgraphNode *nodes, size_t *count) {
     if (nodes) *nodes = new_handle();

@@ -157,4 +157,5 @@ enum { NVML_NOT_SUPPORTED = 3 };
 int nvmlInit_v2(void) { return 0; }
 int nvmlDeviceGetHandleByIndex_v2(void) { return NVML_NOT_SUPPORTED; }
 int nvmlDeviceGetHandleByPciBusId_v2(void) { return NVML_NOT_SUPPORTED; }
+int nvmlSystemGetDriverVersion(char *text, unsigned int room) { return !snprintf(text, room, "580.65.06"); }
 const char *nvmlErrorString(int error) { return "Not Supported"; }

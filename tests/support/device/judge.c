@@ -134,6 +134,8 @@ CUresult judge(const void *image, const struct gpu *gpu, struct module *loaded) 
     } else {
         origin = "ptx";
         result = judge_ptx(image, gpu);
+        const char *entry = strstr(image, ".entry ");
+        if (entry) record("ptx %.*s", (int)strcspn(entry + 7, "( \n"), entry + 7);
     }
     if (refused && loaded->cubin && memmem(loaded->cubin, loaded->size, refused, strlen(refused)))
         result = CUDA_ERROR_INVALID_IMAGE;
