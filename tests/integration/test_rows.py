@@ -14,6 +14,7 @@ pytestmark = pytest.mark.slow
 
 SHIPPED = load_matrix(resources.MATRIX)
 ROWS = [row for row in SHIPPED if row.strategy == "retarget"]
+OLDEST = ROWS[-1]
 NCCL_CONTAINERS = {"2.18.1": 2, "2.19.1": 2, "2.20.0": 1}
 # For a branch inside a CUDA graph, which loss scaling has. It is in no container.
 PTX_HELPERS = {"2.22.1": ["set_case_condition"]}
@@ -78,12 +79,11 @@ def test_two_gpus_reduce_without_an_nccl_that_cannot_run(device, engine, built, 
     assert not linked or sum(int(size) for (size,) in check.events("exchange")) >= 8 << 20
 
 
-def test_keras_2_code_runs_on_2_18(engine, matrix, repository):
-    (row,) = (row for row in ROWS if row.tensorflow == "2.18.1")
-    docker.build("--matrix", matrix, row.name)
+@pytest.mark.parametrize("row", [OLDEST], indirect=True, scope="module", ids=lambda row: row.name)
+def test_keras_2_code_runs_on_the_oldest_release(engine, built):
     script = (
         "import tensorflow as tf; m = tf.keras.Sequential([tf.keras.layers.Dense(1)]);"
         "m.compile(tf.keras.optimizers.legacy.Adam(), 'mse'); m.fit([[1.0]], [[2.0]], verbose=0)"
     )
-    with docker.online(engine, f"{repository}:{row.name}") as run:
+    with docker.online(engine, built) as run:
         run(f'pip install tf-keras && TF_USE_LEGACY_KERAS=1 python -c "{script}"')

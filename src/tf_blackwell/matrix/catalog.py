@@ -32,6 +32,7 @@ class TensorFlowRelease(_Table):
     broken: dict[str, str] = {}
     ptx_locked_to: str | None = None
     nccl_fails_on: list[int] = []
+    triton_fails_on: list[int] = []
 
 
 class CudnnFault(_Table):

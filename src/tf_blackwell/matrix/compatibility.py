@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Sequence
+from functools import cache
 
 from tf_blackwell.capability import Capability
 from tf_blackwell.matrix import versions
@@ -58,7 +59,7 @@ def resolve_cudnn(
     """Return the release that the image runs with."""
 
     def objection(version: str) -> str | None:
-        if _older(version, floor := _release(tensorflow).cudnn):
+        if _older(version, floor := release_like(tensorflow).cudnn):
             return f"is too old for TensorFlow {tensorflow}, which needs {floor} or later"
         faults = _faults_of(version, tensorflow, gpus)
         return next((fault.reason for fault in faults if fault.crash), None)
@@ -81,9 +82,10 @@ def default_cudnn(gpus: Sequence[Capability], preferred: str | None = None) -> s
     return preferred
 
 
+@cache
 def cudnn_faults(tensorflow: str) -> list[CudnnFault]:
     """Return all that is known against a cuDNN series under this TensorFlow, on any GPU."""
-    floor = versions.series(_release(tensorflow).cudnn)
+    floor = versions.series(release_like(tensorflow).cudnn)
     reason = f"is too old for TensorFlow {tensorflow}, which needs {floor} or later"
     faults = [CudnnFault(first="9.0", last=_series_before(floor), reason=reason, crash=True)]
     for gpu, needs in catalog().capabilities.items():
@@ -105,13 +107,9 @@ def cudnn_doubts(cudnn: str, tensorflow: str, gpus: Sequence[Capability]) -> lis
     return [f"cuDNN {cudnn} {f.reason}.{advice}" for f in _faults_of(cudnn, tensorflow, gpus)]
 
 
-def nccl_fails_on(tensorflow: str) -> list[int]:
-    return _release(tensorflow).nccl_fails_on
-
-
 def resolve_base(base: str | None, python: str | None, tensorflow: str) -> tuple[str, str]:
     """The base image and its Python. Either may be given, or both, or neither."""
-    bases, wheels = catalog().bases, _release(tensorflow).python
+    bases, wheels = catalog().bases, release_like(tensorflow).python
     key = "python" if python else "base"
     provided = bases.get((base or "").partition("@")[0])
     if official_python := re.match(r"(?:.*/)?python:(3\.[0-9]{1,2})", base or ""):
@@ -142,7 +140,7 @@ def resolve_official_base(
     if python not in (None, official.python):
         has = official.python
         raise BadValueError("python", f"{image} has Python {has}, not {python}. Use {has}")
-    locked = is_known(tensorflow) and _release(tensorflow).ptx_locked_to
+    locked = is_known(tensorflow) and release_like(tensorflow).ptx_locked_to
     for gpu in gpus:
         if locked and _needs(gpu).assembled and str(gpu) != locked:
             raise BadValueError(
@@ -160,7 +158,7 @@ def check_wheel(tensorflow: str, gpus: Sequence[Capability]) -> None:
 
 
 def runtime_packages(tensorflow: str, cuda: str, cudnn: str) -> dict[str, str]:
-    packages = {**catalog().cuda[cuda], **_release(tensorflow).packages, _CUDNN: cudnn}
+    packages = {**catalog().cuda[cuda], **release_like(tensorflow).packages, _CUDNN: cudnn}
     return {name: packages[name] for name in sorted(packages) if name != _NVFATBIN}
 
 
@@ -170,7 +168,7 @@ def toolchain_requirements(cuda: str) -> list[str]:
 
 def cuda_extra(tensorflow: str, cuda: str, cudnn: str) -> dict[str, str]:
     """Specifiers for a retargeted wheel's and-cuda extra. The stock ones admit CUDA 12.5."""
-    minimums = _release(tensorflow).packages
+    minimums = release_like(tensorflow).packages
     return (
         {name: f"=={version}" for name, version in catalog().cuda[cuda].items()}
         | {name: f">={version},<{numbers(version)[0] + 1}" for name, version in minimums.items()}
@@ -192,7 +190,7 @@ def _series_before(series: str) -> str:
     return f"{major}.{minor - 1}"
 
 
-def _release(tensorflow: str) -> TensorFlowRelease:
+def release_like(tensorflow: str) -> TensorFlowRelease:
     """A release that is not in the catalog is taken to be like the nearest one that is."""
     releases = catalog().tensorflow
     return releases.get(tensorflow) or releases[str(versions.nearest(tensorflow, releases))]

@@ -30,16 +30,23 @@ refused_capabilities:
 # ptx_locked_to: the only GPU for which the official wheel's generated PTX compiles.
 # nccl_fails_on: major capabilities on which the NCCL that is linked into it cannot run. Before
 # 2.26.2, NCCL asks for more shared memory than 12.x allows (NVIDIA/nccl#1637).
+# triton_fails_on: those on which XLA aborts if it gives Triton a product of float16 matrices.
 tensorflow:
-  2.18.0: &tensorflow_2_18_and_2_19
+  2.18.0: &tensorflow_2_18
     python: [3.10, 3.11, 3.12]
     cudnn: 9.3.0.75
     packages: {nvidia-nccl-cu12: 2.27.7}
     ptx_locked_to: 9.0
     nccl_fails_on: [12]
-  2.18.1: *tensorflow_2_18_and_2_19
-  2.19.0: *tensorflow_2_18_and_2_19
-  2.19.1: *tensorflow_2_18_and_2_19
+    triton_fails_on: [10, 12]
+  2.18.1: *tensorflow_2_18
+  2.19.0: &tensorflow_2_19
+    python: [3.10, 3.11, 3.12]
+    cudnn: 9.3.0.75
+    packages: {nvidia-nccl-cu12: 2.27.7}
+    ptx_locked_to: 9.0
+    nccl_fails_on: [12]
+  2.19.1: *tensorflow_2_19
   2.20.0:
     python: [3.10, 3.11, 3.12, 3.13]
     cudnn: 9.3.0.75

@@ -45,8 +45,9 @@ class Settings(TypedDict):
     cuda: str
     cudnn: str
     cudnn_faults: list[CudnnFault]
-    # The major capabilities on which its NCCL cannot run.
+    # The major capabilities on which its NCCL cannot run, and its XLA's Triton aborts.
     nccl_fails_on: list[int]
+    triton_fails_on: list[int]
     # The major capabilities that lack native kernels, although TensorFlow itself says nothing.
     not_native: list[int]
 
@@ -76,7 +77,7 @@ class Startup:
         _wrap(f"{strategy}._make_collective_ops_with_fallbacks", self._reduction)
 
     def _gpu_options(self, original: Method, context: Any) -> Any:
-        self._check_gpus()
+        self._prepare_for_gpus()
         options = original(context)
         # The variable wins either way. TensorFlow warns only if the option disagrees with it.
         forced = os.environ.get("TF_FORCE_GPU_ALLOW_GROWTH") == "true"
@@ -94,7 +95,7 @@ class Startup:
     ) -> None:
         # A session that is given its own configuration never asks for the options above.
         if not target and getattr(config, "device_count", {}).get("GPU", 1):
-            self._check_gpus()
+            self._prepare_for_gpus()
         original(session, target, graph, config)
 
     def _reduction(self, original: Method, strategy: Any) -> Any:
@@ -114,9 +115,14 @@ class Startup:
             self._capabilities[device] = details.get("compute_capability", ())
         return {self._capabilities[device] for device in visible} - {()}
 
-    def _check_gpus(self) -> None:
-        if not (gpus := self._gpus() - self._checked):
-            return
+    def _prepare_for_gpus(self) -> None:
+        gpus = self._gpus()
+        if gpus - self._checked:
+            self._check(gpus)
+        if any(gpu[0] in self._settings["triton_fails_on"] for gpu in gpus):
+            _add_xla_flag("xla_gpu_enable_triton_gemm", "false")
+
+    def _check(self, gpus: set[Version]) -> None:
         if self._runtime != _CUDA:
             _stop(
                 f"TensorFlow is for CUDA {_CUDA} and cuDNN {self._settings['cudnn']}, but an "
@@ -128,6 +134,14 @@ class Startup:
             if gpu[0] in self._settings["not_native"]:
                 _say(f"this TensorFlow lacks native kernels for compute capability {_text(gpu)}.")
         self._checked |= gpus
+
+
+def _add_xla_flag(name: str, value: str) -> None:
+    """Give XLA a flag, unless the user has. XLA reads its flags when it first makes a device."""
+    flags = os.environ.get("XLA_FLAGS", "").strip()
+    names_a_file = flags and not flags.startswith("-")
+    if name not in flags and not names_a_file:
+        os.environ["XLA_FLAGS"] = f"--{name}={value} {flags}".strip()
 
 
 def _wrap(method: str, wrapper: Method) -> None:

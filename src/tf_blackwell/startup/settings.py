@@ -18,11 +18,13 @@ def settings_for(
         CudnnFault(first=fault.first, last=fault.last, gpus=fault.gpus, reason=fault.reason)
         for fault in compatibility.cudnn_faults(tensorflow)
     ]
+    release = compatibility.release_like(tensorflow)
     native = {code.major for code in machine_code or ()}
     return Settings(
         cuda=versions.series(cuda),
         cudnn=versions.series(cudnn),
         cudnn_faults=faults,
-        nccl_fails_on=compatibility.nccl_fails_on(tensorflow),
+        nccl_fails_on=release.nccl_fails_on,
+        triton_fails_on=release.triton_fails_on,
         not_native=[m for m in _MAJORS_THAT_TENSORFLOW_LISTS if native and m not in native],
     )

@@ -1,11 +1,12 @@
 import json
+import os
 import subprocess
 import sys
 
 import pytest
 
 from tf_blackwell.capability import parse_capabilities
-from tf_blackwell.startup import install
+from tf_blackwell.startup import at_import, install
 from tf_blackwell.startup.settings import settings_for
 
 SETTINGS = settings_for("2.20.0", "12.9.2", "9.26.1.1")
@@ -63,6 +64,16 @@ def test_as_a_script_it_writes_only_under_the_layer(package, tmp_path):
 )
 def test_nccl_is_avoided_only_where_it_cannot_run(tensorflow, majors):
     assert settings_for(tensorflow, "12.9", "9.26")["nccl_fails_on"] == majors
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [("", "--a=1"), (" --b=2", "--a=1 --b=2"), ("--a=0", "--a=0"), ("flags.txt", "flags.txt")],
+)
+def test_the_users_xla_flags_are_kept_and_win(monkeypatch, before, after):
+    monkeypatch.setenv("XLA_FLAGS", before)
+    at_import._add_xla_flag("a", "1")
+    assert os.environ["XLA_FLAGS"] == after
 
 
 @pytest.mark.parametrize(
