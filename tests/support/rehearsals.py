@@ -47,9 +47,15 @@ def assert_self_test_fails_on_numbers_alone(device, engine, image, capability):
     assert [name for name, c in checks.items() if c["status"] != "failed"] == WITHOUT_NUMBERS
     assert {checks[name]["status"] for name in WITHOUT_NUMBERS} == {"passed"}
     failed = [c for c in checks.values() if c["status"] == "failed"]
-    unexpected = [c for c in failed if not any(words in c["detail"] for words in WRONG_NUMBER)]
+    unexpected = [check for check in failed if not _got_a_wrong_number(check)]
     assert not unexpected, "\n".join(f"{c['name']}: {c['detail']}\n{c['log']}" for c in unexpected)
     assert run.loads.keys() == {"native"}
     called = {name for name, _ in run.events("call")}
     assert {"cudnnBackendExecute", "cudnnRNNForward", "cusolverDnDpotrfBatched"} - called == set()
     return checks
+
+
+def _got_a_wrong_number(check):
+    # transformers asserts that its token IDs are in range, and has the GPU compare them.
+    asserted = check["name"] == "t5" and "assertion failed" in check["log"]
+    return asserted or any(words in check["detail"] for words in WRONG_NUMBER)
