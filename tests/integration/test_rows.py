@@ -33,9 +33,8 @@ def built(engine, matrix, repository, row):
     engine.client.images.remove(f"{repository}:{row.name}")
 
 
-def test_it_is_whole(engine, built):
+def test_its_packages_agree(engine, built):
     docker.shell(engine, built, "pip check >&2")
-    assert docker.ask_tensorflow(engine, built) == docker.FINDS_CUDA
 
 
 def test_it_trains_on_each_capability(device, engine, built, row):

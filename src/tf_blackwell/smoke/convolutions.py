@@ -47,13 +47,14 @@ def _train(target: Target, policy: str, tolerance: float) -> Seen:
     with on(target):
         model = _model(policy)
     model.set_weights(reference.get_weights())
+    for weight in model.weights:
+        require_placed(target, weight.path, weight.value)
     # At this rate, each weight changes by exactly its gradient.
     model.compile(keras.optimizers.SGD(1.0), ["mse"] * len(KINDS))
     require(model.jit_compile or not target.capability, "Keras turned XLA off")
     model.fit(inputs, [0 * output.numpy() for output in outputs], shuffle=False, verbose=0)
 
     for weight, old, gradient in zip(model.weights, reference.weights, gradients, strict=True):
-        require_placed(target, weight.path, weight.value)
         with on(target):
             expect(target, f"the gradient of {weight.path}", old - weight, gradient, tolerance)
     return Seen(", ".join(KINDS))
