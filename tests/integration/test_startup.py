@@ -9,6 +9,7 @@ import pytest
 from support import docker
 from support.stand_in import NO_PTX, PROGRAMS, cards
 from tf_blackwell import pip
+from tf_blackwell.storage import scratch_dir
 
 STEPS = ["python", "/programs/steps.py"]
 ORDER = "Begin the program with `import tensorflow` and then `import torch`"
@@ -76,14 +77,25 @@ BESIDE_TORCH = {
 }
 
 
+@pytest.fixture
+def volume(engine):
+    made = engine.client.volumes.create()
+    yield made.name
+    made.remove()
+
+
+@pytest.fixture
+def room():
+    """For gigabytes, which pytest's own folders would keep."""
+    with scratch_dir() as folder:
+        yield folder
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("torch", BESIDE_TORCH)
-def test_either_order_with_torch_works_or_stops_with_the_fix(
-    device, engine, image, tmp_path, torch
-):
-    venv = [f"{tmp_path}:/opt/venv/torch"]
-    tmp_path.chmod(0o777)
-    with docker.online(engine, image, volumes=venv) as run:
+def test_either_order_with_torch_works_or_stops_with_the_fix(device, engine, image, volume, torch):
+    venv = [f"{volume}:/opt/venv/torch"]
+    with docker.online(engine, image, volumes=venv, user="root") as run:
         run(f"pip install --no-cache-dir --no-compile --target /opt/venv/torch {torch}")
     variables = NO_PTX | {"PYTHONPATH": "/opt/venv/torch"}
     for steps, expected in BESIDE_TORCH[torch].items():
@@ -98,17 +110,19 @@ def test_either_order_with_torch_works_or_stops_with_the_fix(
 
 
 @pytest.mark.slow
-def test_the_wheel_in_a_venv(cli, device, tmp_path):
+def test_the_wheel_in_a_venv(cli, device, room):
     """As docs/retargeting.md has it. Then torch replaces its cuDNN, and the message mends that."""
-    wheel = cli("wheel", "--cc", "12.0", "-o", tmp_path).stdout.strip()
-    subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
-    python = tmp_path / "venv/bin/python"
+    wheel = cli("wheel", "--cc", "12.0", "-o", room).stdout.strip()
+    subprocess.run([sys.executable, "-m", "venv", room / "venv"], check=True)
+    python = room / "venv/bin/python"
 
     def install(*arguments):
-        subprocess.run([python, "-m", "pip", "install", "--quiet", *arguments], check=True)
+        subprocess.run(
+            [python, "-m", "pip", "install", "--quiet", "--no-cache-dir", *arguments], check=True
+        )
 
     def run(*command):
-        (packages,) = tmp_path.glob("venv/lib/*/site-packages/nvidia")
+        (packages,) = room.glob("venv/lib/*/site-packages/nvidia")
         libraries = os.pathsep.join(map(str, [device.folder, *packages.glob("*/lib")]))
         variables = {"LD_LIBRARY_PATH": libraries, "PATH": str(packages / "cuda_nvcc/bin")}
         return device.on_host([python, *command], cards("12.0"), NO_PTX | variables)
