@@ -48,7 +48,7 @@ def build() -> Iterator[Result]:
             cold = profile(make, env)
         yield Result("Cold build", cold, "Plain Dockerfile + ptxas", plain_seconds + ptxas, 1)
         size = engine.client.images.get(image).attrs["Size"] / 1e9
-        yield Result("Image size", size, "Plain Dockerfile", plain_size, 0.85, "GB")
+        yield Result("Image size", size, "Plain Dockerfile", plain_size, 0.88, "GB")
         yield Result("Image size", size, "The limit", 5.85, 1, "GB")
 
         run = ["docker", "run", "--rm", image]

@@ -78,7 +78,7 @@ def test_the_device_hides_no_missing_library(device, engine, image, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("folder", "complaint"), [("bin", "ptxas"), ("nvvm", "libdevice not found")]
+    ("folder", "complaint"), [("bin", "ptxas"), ("nvvm", "Can't find libdevice directory")]
 )
 def test_the_device_hides_no_missing_compiler(device, engine, image, tmp_path, folder, complaint):
     hidden = [f"{tmp_path}:{HOME}/cuda/nvidia/cuda_nvcc/{folder}:ro"]
