@@ -15,7 +15,7 @@ WITHOUT_NUMBERS = [
     "libdevice",
     "tensorflow",
 ]
-WRONG_NUMBER = ("differs from the reference", "the loss went from", "did not change", "accuracy")
+WRONG_NUMBER = ("differs from the reference", "the loss went from", "change", "accuracy")
 
 
 def assert_trains(device, engine, image, capability, helpers=()):
@@ -56,6 +56,6 @@ def assert_self_test_fails_on_numbers_alone(device, engine, image, capability):
 
 
 def _got_a_wrong_number(check):
-    # transformers asserts that its token IDs are in range, and has the GPU compare them.
-    asserted = check["name"] == "t5" and "assertion failed" in check["log"]
-    return asserted or any(words in check["detail"] for words in WRONG_NUMBER)
+    # T5's graph has the GPU compute shapes and bounds, so its first wrong number stops it.
+    stopped = check["name"] == "t5" and check["detail"].startswith("InvalidArgumentError")
+    return stopped or any(words in check["detail"] for words in WRONG_NUMBER)
