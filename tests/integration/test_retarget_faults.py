@@ -42,7 +42,8 @@ def test_stopped_while_assembling(private_cache, tmp_path, victim, ending, statu
     wheel = packages.write_wheel(tmp_path, packages.library(compiled=[slow_to_assemble()]))
     arguments = ("retarget", wheel, "--cc", "10.0,12.0", "-o", tmp_path / "out")
     with processes.started(*arguments) as process:
-        ptxas = processes.eventually(lambda: processes.child(process, "-arch=sm_120"), 0.002)
+        # Not "-arch=sm_120": ptxas splits that word in place, moments after it starts.
+        ptxas = processes.eventually(lambda: processes.child(process, "sm_120"), 0.002)
         os.kill(ptxas if victim == "ptxas" else -process.pid, ending)
         log = process.stderr.read()
         assert process.wait() == status
