@@ -14,8 +14,9 @@ from tf_blackwell.kernels.names import NCCL, container_ops
 from tf_blackwell.kernels.ptx import Ptx, Target
 
 FORMAT_VERSION = 1
-# Every NCCL that TensorFlow has linked in asks for 82,240 bytes, where these GPUs allow 79,856.
+# The NCCL in 2.19 and 2.20 asks for 82,240 bytes, where these GPUs allow 79,856. 2.18's is older.
 _MAJOR_WITHOUT_LINKED_NCCL = 12
+_NCCL_DOES_NOT_FIT = "this NCCL needs more shared memory than"
 
 
 class Status(Enum):
@@ -37,8 +38,9 @@ class Finding:
 
     @property
     def is_linked_nccl(self) -> bool:
-        """Whether it is the NCCL inside 2.18 to 2.20, where that has no machine code."""
-        return self.status is not Status.NATIVE and self.device_linked and self.ops == (NCCL,)
+        """Whether it is the NCCL inside 2.18 to 2.20, with PTX that compiles for this GPU."""
+        compiles = self.status is Status.JIT or self.reason.startswith(_NCCL_DOES_NOT_FIT)
+        return compiles and self.device_linked and self.ops == (NCCL,)
 
 
 @dataclass(frozen=True)
@@ -116,7 +118,7 @@ def _judge(site: Site, gpu: Capability) -> tuple[Status, str]:
         for piece in site.linked_from
     ):
         if gpu.major == _MAJOR_WITHOUT_LINKED_NCCL and container_ops(site.container) == (NCCL,):
-            return Status.UNLOADABLE, f"this NCCL needs more shared memory than {gpu} allows"
+            return Status.UNLOADABLE, f"{_NCCL_DOES_NOT_FIT} {gpu} allows"
         return Status.JIT, f"no machine code for {gpu}; the driver compiles and links its PTX"
     if not targets:
         return Status.UNLOADABLE, f"no machine code for {gpu}, and no PTX that compiles for it"

@@ -57,8 +57,10 @@ class Driver:
         self._call("cuModuleLoadData", ctypes.byref(module), code)
         try:
             yield module
-        finally:
-            self._library.cuModuleUnload(module)
+        except BaseException:
+            self._library.cuModuleUnload(module)  # Its failure would hide the first one.
+            raise
+        self._call("cuModuleUnload", module)
 
     def function(self, module: ctypes.c_void_p, name: str) -> ctypes.c_void_p:
         function = ctypes.c_void_p()

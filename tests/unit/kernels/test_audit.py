@@ -95,6 +95,12 @@ def test_the_nccl_exception_covers_nothing_else(tmp_path):
     assert not_linked.count(BLACKWELL, Status.UNLOADABLE) == 1
 
 
+def test_an_nccl_with_no_code_at_all_for_the_gpu_is_not_forgiven(tmp_path):
+    locked = nvidia.container(nvidia.kernel("_Z23ncclDevKernel_AllReducePf"), (), "sm_90a")
+    result = audit(tmp_path, linked=nvidia.nccl(), pieces=[locked])
+    assert result.serves(BLACKWELL) is Status.UNLOADABLE
+
+
 def test_no_kernels_is_a_failure(tmp_path):
     assert not audit(tmp_path).passes()
     assert audit(tmp_path).serves(BLACKWELL) is Status.UNLOADABLE
