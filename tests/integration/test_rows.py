@@ -8,12 +8,11 @@ from support import docker, rehearsals
 from support.stand_in import NO_PTX, cards
 from tf_blackwell import resources
 from tf_blackwell.matrix.load import load_matrix
-from tf_blackwell.matrix.select import alias
 
 pytestmark = pytest.mark.slow
 
-SHIPPED = load_matrix(resources.MATRIX)
-ROWS = [row for row in SHIPPED if row.strategy == "retarget"]
+ROWS = [row for row in load_matrix(resources.MATRIX) if row.strategy == "retarget"]
+EVERY_CARD = next(row for row in ROWS if len(row.capabilities) > 2)
 OLDEST = ROWS[-1]
 NCCL_CONTAINERS = {"2.18.1": 2, "2.19.1": 2, "2.20.0": 1}
 # For a branch inside a CUDA graph, which loss scaling has. It is in no container.
@@ -28,13 +27,16 @@ def row(request):
 @pytest.fixture(scope="module")
 def built(engine, matrix, repository, row):
     result = docker.build("--matrix", matrix, row.name)
-    assert (":latest" in result.stdout) == (alias(row, SHIPPED) == "latest")
+    assert (":latest" in result.stdout) == (row in (ROWS[0], EVERY_CARD))
     yield f"{repository}:{row.name}"
     engine.client.images.remove(f"{repository}:{row.name}")
 
 
-def test_its_packages_agree(engine, built):
+def test_it_is_whole(engine, built, row):
     docker.shell(engine, built, "pip check >&2")
+    # 2.18 does not export its search for ptxas. Training, below, runs that search.
+    if row != OLDEST:
+        assert docker.ask_tensorflow(engine, built) == docker.FINDS_CUDA
 
 
 def test_it_trains_on_each_capability(device, engine, built, row):
@@ -62,17 +64,17 @@ def test_a_sweep_of_ops_loads_only_native_code(device, engine, built):
 
 
 def test_two_gpus_reduce_without_an_nccl_that_cannot_run(device, engine, built, row):
-    def on_two(capability, *command):
-        gpus = cards(capability, capability)
+    def on_two(*command):
+        gpus = cards("12.0", "12.0")
         return device.in_image(engine, built, ["python", *command], gpus, NO_PTX)
 
     linked = row.tensorflow in NCCL_CONTAINERS
-    trained = on_two("12.0", "/programs/mirrored.py").succeeded()
+    trained = on_two("/programs/mirrored.py").succeeded()
     assert (trained.stdout, trained.loads.keys()) == ("2 replicas\n", {"native"})
     assert any(name.startswith("nccl") for name, _ in trained.events("call")) != linked
     assert not any("nccl" in name for name in trained.kernels)
 
-    check = on_two("12.0", "/programs/every_branch.py", "all-reduce").succeeded()
+    check = on_two("/programs/every_branch.py", "all-reduce").succeeded()
     how = "TensorFlow's own ring, without NCCL" if linked else "NCCL"
     assert check.stdout == f"all-reduce: 8 MiB across 2 devices, by {how}\n"
     assert not linked or sum(int(size) for (size,) in check.events("exchange")) >= 8 << 20

@@ -15,7 +15,13 @@ WITHOUT_NUMBERS = [
     "libdevice",
     "tensorflow",
 ]
-WRONG_NUMBER = ("differs from the reference", "the loss went from", "change", "accuracy")
+WRONG_NUMBER = (
+    "differs from the reference",
+    "the loss went from",
+    "did not change",
+    "the weights changed",
+    "the accuracy on",
+)
 
 
 def assert_trains(device, engine, image, capability, helpers=()):

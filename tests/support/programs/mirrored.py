@@ -1,12 +1,9 @@
-"""Takes a step with MirroredStrategy's defaults, or through NCCL if that is the argument."""
-
-import sys
+"""Takes a step with MirroredStrategy's defaults."""
 
 import keras
 import tensorflow as tf
 
-chosen = tf.distribute.NcclAllReduce() if sys.argv[1:] == ["nccl"] else None
-strategy = tf.distribute.MirroredStrategy(cross_device_ops=chosen)
+strategy = tf.distribute.MirroredStrategy()
 with strategy.scope():
     model = keras.Sequential([keras.Input((16,)), keras.layers.Dense(4)])
     optimizer = keras.optimizers.SGD()
