@@ -33,9 +33,11 @@ switch = $(if $(filter 1 y yes t true on,$(call answer,$(2))),$(1),$(if \
   $(filter-out 0 n no f false off,$(call answer,$(2))),$(error $(2) must be yes or no (or 1, true, \
   on; 0, false, off), not '$(call given,$(2))')))
 CPU_OPTION = $(call switch,--cpu,CPU)
+CONTAINER_OPTIONS = $(call option,--image,$(call given,IMAGE)) $(call option,--gpu,$(call given,GPU)) \
+  $(CPU_OPTION) $(call switch,--print,PRINT)
 IMAGE_ARGUMENT = $(if $(call given,IMAGE),-- $(call quoted,$(call given,IMAGE)))
 
-.PHONY: help setup build build-all verify proof doctor publish wheel list lock outdated cache clean
+.PHONY: help setup build build-all run lab verify proof doctor publish wheel list lock outdated cache clean
 .PHONY: test unit test-source test-slow test-gpu bench lint format docs pins dist
 
 ## Using
@@ -44,12 +46,18 @@ help: ## Show this list
 	@awk -F ':.*## ' '/^## / { print (shown++ ? "\n" : "") substr($$0, 4) } \
 	  /^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
 
-build: $(READY) ## Build and test an image: [CC=12.0] [FLAVOR=dev] [TF=2.21] [CUDA=12.9] [STRATEGY=source] [REFRESH=1]
+build: $(READY) ## Build and test an image: [CC=12.0] [FLAVOR=dev,huggingface] [TF=2.21] [CUDA=12.9] [STRATEGY=source] [REFRESH=1]
 	$(BIN)/tf-blackwell build $(ROW_OPTIONS) $(call option,--flavor,$(call given,FLAVOR)) $(CPU_OPTION) \
 	  $(call switch,--refresh,REFRESH)
 
 build-all: $(READY) ## Build every row, and end with a table: [STRATEGY=retarget]
 	$(BIN)/tf-blackwell build --all $(ROW_OPTIONS) $(CPU_OPTION) $(call switch,--refresh,REFRESH)
+
+run: $(READY) ## Run a command in an image, in this folder: [CMD='python train.py'] [IMAGE=] [GPU=0] [CPU=1] [PRINT=1]
+	@$(BIN)/tf-blackwell run $(CONTAINER_OPTIONS) $(if $(call given,CMD),sh -c $(call quoted,$(call given,CMD)))
+
+lab: $(READY) ## Serve JupyterLab on loopback, in this folder: [PORT=8888] [IMAGE=] [GPU=0] [CPU=1] [PRINT=1]
+	@$(BIN)/tf-blackwell lab $(CONTAINER_OPTIONS) $(call option,--port,$(call given,PORT))
 
 verify: $(READY) ## Test an image on each GPU of this machine: [IMAGE=tf-blackwell] [GPU=0] [CPU=1]
 	$(BIN)/tf-blackwell verify $(call option,--gpu,$(call given,GPU)) $(CPU_OPTION) $(IMAGE_ARGUMENT)
@@ -115,7 +123,7 @@ test-slow: tools $(DEV_READY) ## Run what is too long for CI: every row, strateg
 test-gpu: $(DEV_READY) ## Run the tests that need a GPU; they fail without one
 	$(BIN)/pytest -m gpu --verbose tests/integration
 
-bench: $(DEV_READY) ## Measure each goal beside its baseline: [ONLY='matrix doctor audit retarget setup buildx build']
+bench: $(DEV_READY) ## Measure each goal beside its baseline: [ONLY='matrix doctor audit retarget first-step setup buildx build']
 	$(BIN)/python -m benchmarks $(foreach group,$(call given,ONLY),$(call quoted,$(group)))
 
 lint: $(DEV_READY) ## Run ruff, mypy, import-linter and shellcheck, and check the lock against the matrix

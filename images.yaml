@@ -23,6 +23,13 @@ images:
     compute_capabilities: [8.6, 12.0]
     flavor: dev
 
+  # JupyterLab with transformers, tagged tf-blackwell:dev-huggingface.
+  - tensorflow: 2.21.0
+    cuda: 12.9
+    cudnn: 9.26
+    compute_capabilities: [8.6, 12.0]
+    flavor: [dev, huggingface]
+
   # One image for every card from Turing on. It takes twice as long to retarget.
   - tensorflow: 2.21.0
     cuda: 12.9

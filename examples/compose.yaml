@@ -15,8 +15,6 @@ x-lab: &lab
   volumes:
     - .:/workspace
     - cache:/home/tf/.cache
-    - keras:/home/tf/.keras
-    - kernels:/home/tf/.nv
 
 services:
   lab:
@@ -34,6 +32,6 @@ services:
     profiles: [cpu]
 
 volumes:
+  # Compiled kernels and downloads. `tf-blackwell run` and devcontainers use the same volume.
   cache:
-  keras:
-  kernels:
+    name: ${TF_BLACKWELL_VOLUME:-tf-blackwell-cache}

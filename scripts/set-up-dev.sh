@@ -8,3 +8,9 @@ chmod 440 /etc/sudoers.d/tf
 mkdir -p /etc/jupyter
 echo '{"ServerApp": {"ip": "0.0.0.0", "open_browser": false}}' \
     >/etc/jupyter/jupyter_server_config.json
+# `%tensorboard` then shows it through Jupyter, so it needs no port of its own and has the token.
+cat >/etc/jupyter/jupyter_server_config.py <<'EOF'
+import os
+
+os.environ.setdefault("TENSORBOARD_PROXY_URL", "/proxy/%PORT%/")
+EOF

@@ -1,4 +1,5 @@
 import os
+import uuid
 
 import pytest
 from click.testing import CliRunner
@@ -12,10 +13,12 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True, scope="session")
-def private_reports(tmp_path_factory):
-    """So that no test reuses the user's reports, or leaves one from a stand-in driver."""
+def private_folders(tmp_path_factory):
+    """So that no test uses the user's reports or kernels, or leaves any from a stand-in driver."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TF_BLACKWELL_REPORTS", str(tmp_path_factory.mktemp("reports")))
+        patch.setenv("TF_BLACKWELL_KERNEL_CACHE", str(tmp_path_factory.mktemp("kernels")))
+        patch.setenv("TF_BLACKWELL_VOLUME", f"tf-blackwell-test-{uuid.uuid4().hex[:8]}")
         yield
 
 

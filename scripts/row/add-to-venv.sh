@@ -16,10 +16,13 @@ if [ -f "$1/added.txt" ]; then
     python -m compileall -qq -j 0 -s "$root" -p / "$site" || true
 fi
 python /build/protect_tensorflow.py "$root" "$1/constraints.txt"
+cp /build/tf_blackwell_downloads.py "$site"
+chmod 644 "$site/tf_blackwell_downloads.py"
+echo 'import tf_blackwell_downloads' >"$site/tf-blackwell-downloads.pth"
 # A retargeted wheel brings the start-up code. Any other TensorFlow gets it here.
 if [ -f "$1/startup.json" ]; then
-    startup=$root/opt/tf-blackwell/selftest/tf_blackwell/runtime/startup
-    PYTHONPATH=$tensorflow python "$startup/install.py" "$root" "$1/startup.json"
+    PYTHONPATH=$tensorflow:$root/opt/tf-blackwell/selftest \
+        python -B -m tf_blackwell.runtime.startup.install "$root" "$1/startup.json"
 fi
 # A TensorFlow that came with the base has its commands there, and may have conflicts of its own.
 if [ -d $tensorflow ]; then

@@ -14,6 +14,8 @@ from tf_blackwell.core.errors import Error, HostError
 _INTERRUPTED = 128 + signal.SIGINT
 _COMMANDS = {
     "build": "Build an image, test it, and then tag it.",
+    "run": "Run a command in an image, with this folder and the GPUs.",
+    "lab": "Serve JupyterLab from an image, with this folder and the GPUs.",
     "verify": "Run an image's self-test on this machine's GPUs.",
     "proof": "Write a small folder that tries the kernels on a GPU.",
     "doctor": "Examine this machine, or an error log.",

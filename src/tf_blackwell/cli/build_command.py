@@ -13,6 +13,7 @@ from tf_blackwell.core.errors import CheckError, Error, HostError, InputError
 from tf_blackwell.core.gpus import Gpu, host_gpus
 from tf_blackwell.engine.client import connect
 from tf_blackwell.images.build import build_image
+from tf_blackwell.images.running import LATEST
 from tf_blackwell.images.tags import local_tags
 from tf_blackwell.locks.store import Locks
 from tf_blackwell.matrix.fit import can_run, capabilities_of, driver_needed, fitting, supported
@@ -72,6 +73,8 @@ def command(
             raise HostError(
                 f"the image is built, but a GPU could not be used\n{report.findings[0]}"
             )
+        if not every_row:
+            say(f"Next, in your project's folder: {_next_command(spec, tags[-1])}")
         return report
 
     if every_row:
@@ -84,6 +87,13 @@ def command(
         spec = fitting(specs, capabilities_of(gpus), gpus[0].driver, **wanted)
         say(f"The row for this driver and these GPUs is {spec.name}")
     build(spec)
+
+
+def _next_command(spec: ImageSpec, tag: str) -> str:
+    image = "" if tag == LATEST else f" --image {tag}"
+    if "dev" in spec.flavor.split("-"):
+        return f"{options.own_command()} lab{image}"
+    return f"{options.own_command()} run{image} python train.py"
 
 
 def _able_to_run(spec: ImageSpec, gpus: Sequence[Gpu]) -> Sequence[Gpu]:

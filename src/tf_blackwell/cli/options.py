@@ -1,6 +1,9 @@
 """Options that several commands share."""
 
 import os
+import shlex
+import shutil
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -17,6 +20,14 @@ _Command = TypeVar("_Command", bound=Callable[..., Any])
 
 FOLDER = click.Path(file_okay=False, path_type=Path)
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+def own_command() -> str:
+    """Return what to type, in any folder, to run this tool."""
+    script = Path(sys.executable).with_name("tf-blackwell")
+    if (on_path := shutil.which(script.name)) and script.exists() and script.samefile(on_path):
+        return script.name
+    return shlex.join([str(script)] if script.exists() else [sys.executable, "-m", "tf_blackwell"])
 
 
 def _default_matrix() -> Path:
@@ -72,7 +83,9 @@ matrix = click.option(
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 strategy = click.option("--strategy", metavar="NAME", help=f"{strategies.CHOICES}.")
-flavor = click.option("--flavor", metavar="NAME", help="runtime, huggingface or dev.")
+flavor = click.option(
+    "--flavor", metavar="NAME", help="runtime, huggingface, dev, or dev,huggingface."
+)
 tensorflow = click.option("--tf", "tensorflow", metavar="VERSION", help="A TensorFlow version.")
 cuda = click.option("--cuda", metavar="VERSION", help="A CUDA version.")
 wheel_folder = output("Where the wheel goes.", "dist")

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 from tf_blackwell.core.errors import InputError
+from tf_blackwell.engine import volume
 from tf_blackwell.host import resources
 from tf_blackwell.matrix import text
 from tf_blackwell.matrix.load import load_matrix
@@ -17,13 +18,11 @@ images:
     cuda: {row.cuda}
     cudnn: {row.cudnn}
     compute_capabilities: [12.0]
-    # runtime, huggingface or dev
+    # runtime, huggingface, dev, or [dev, huggingface]
     flavor: runtime
     # pip: [pandas, 'scikit-learn>=1.5']
     # apt: [ffmpeg]
 """
-# Models from Hugging Face and Keras, and what the driver has compiled.
-_CACHES = {"cache": "/home/tf/.cache", "keras": "/home/tf/.keras", "kernels": "/home/tf/.nv"}
 
 
 def write_matrix(folder: Path) -> Path:
@@ -46,10 +45,7 @@ def write_devcontainer(folder: Path, image: str) -> Path:
         # Clients add --gpus all only where Docker has NVIDIA's runtime.
         "hostRequirements": {"gpu": "optional"},
         "runArgs": ["--shm-size=1g"],
-        "mounts": [
-            {"type": "volume", "source": f"tf-blackwell-{name}", "target": target}
-            for name, target in _CACHES.items()
-        ],
+        "mounts": [{"type": "volume", "source": volume.name(), "target": volume.TARGET}],
     }
     _create(path, json.dumps(settings, indent=2) + "\n")
     return path

@@ -45,6 +45,7 @@ class EngineFacts:
     containerd_store: bool
     # It lists NVIDIA's runtime or CDI devices.
     knows_gpus: bool
+    selinux: bool = False
 
 
 @dataclass(frozen=True)
@@ -106,6 +107,7 @@ class Engine:
             rootless="name=rootless" in (info.get("SecurityOptions") or []),
             containerd_store="io.containerd.snapshotter" in str(info.get("DriverStatus")),
             knows_gpus=any(name.startswith("nvidia") for name in [*info["Runtimes"], *devices]),
+            selinux="name=selinux" in (info.get("SecurityOptions") or []),
         )
 
     def find(self, image: str) -> Image | None:
@@ -122,6 +124,14 @@ class Engine:
     def labelled(self, label: str) -> list[Mapping[str, str]]:
         """Return all the labels of each local image that has this one."""
         return [image["Labels"] for image in self._client.api.images(filters={"label": label})]
+
+    def newest(self, label: str) -> str | None:
+        """Return the ID of the last image to be made with this label."""
+        images = self._client.api.images(filters={"label": label})
+        return str(max(images, key=lambda image: image["Created"])["Id"]) if images else None
+
+    def has_volume(self, name: str) -> bool:
+        return any(found.name == name for found in self._client.volumes.list())
 
     def size_of_layers(self, label: str) -> int:
         """Return the bytes in the layers that were made under this label."""
@@ -209,6 +219,11 @@ class Engine:
         `files` is a tar to unpack in the container first. `echo` gets standard error as it comes.
         """
         return self._run(image, command, _gpu_options(gpus), silence, files, echo)
+
+    def run_on_volume(self, image: str, command: Sequence[str], volume: str, at: str) -> Outcome:
+        """Run a command offline, as root, with a volume mounted."""
+        options = {"environment": _NO_GPU, "user": "0", "volumes": [f"{volume}:{at}"]}
+        return self._run(image, command, options, 600)
 
     def read_files(self, image: str, paths: Sequence[str]) -> Iterator[Iterator[bytes]]:
         """Yield a tar of each path in an image, in pieces."""

@@ -72,7 +72,7 @@ def write_self_test(root: Path, described: manifest.Manifest) -> None:
     resources.copy_runtime(home / "selftest")
     write_lines(home / manifest.PATH.name, [json.dumps(dataclasses.asdict(described), indent=2)])
     copies = {command: resources.SCRIPTS / "tf-selftest.sh", home / "LICENSE": resources.LICENSE}
-    if described.labels["flavor"] == "huggingface":
+    if "huggingface" in described.flavors:
         for name in ("translate.py", "en-es.tsv"):
             copies[home / "examples" / name] = resources.EXAMPLES / name
     for destination, source in copies.items():

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 import tomli
+from packaging.requirements import Requirement
 from uv import find_uv_bin
 
 from tf_blackwell.core import programs
@@ -21,7 +22,7 @@ from tf_blackwell.matrix.catalog import catalog
 def resolve(wanted: RequirementSet, network: Network, shared: Sequence[str] = ()) -> PackageSet:
     """Pin a set. Keep the `shared` pins, unless that would hold back one of the other packages."""
     step(f"Locking {wanted}")
-    pins = _compile(wanted, wanted.requires, network)
+    pins = _newest(wanted, network)
     newest, kept = versions(pins), versions(shared)
     if any(newest.get(name, version) != version for name, version in kept.items()):
         with suppress(HostError):
@@ -45,6 +46,20 @@ def complete(wanted: RequirementSet, network: Network, kept: Sequence[str]) -> P
 def versions(pins: Sequence[str]) -> dict[str, str]:
     """Return the version of each pinned package, by its name."""
     return dict(line.split()[0].split("==") for line in pins)
+
+
+def _newest(wanted: RequirementSet, network: Network) -> list[str]:
+    """Return the newest pins, passing over the catalog's avoided releases where that is possible."""
+    pins = _compile(wanted, wanted.requires, network)
+    chosen, named = versions(pins), {Requirement(line).name.lower() for line in wanted.requires}
+    avoided = [
+        str(rule)
+        for rule in map(Requirement, catalog().avoided_releases)
+        if rule.name in chosen.keys() - named and chosen[rule.name] not in rule.specifier
+    ]
+    with suppress(HostError):
+        return _compile(wanted, [*wanted.requires, *avoided], network) if avoided else pins
+    return pins
 
 
 def _compile(

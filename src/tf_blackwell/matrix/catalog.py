@@ -35,6 +35,8 @@ class TensorFlowRelease(_Table):
     ptx_locked_to: str | None = None
     nccl_fails_on: list[int] = []
     triton_fails_on: list[int] = []
+    reads_xla_flags_early: bool = False
+    takes_ptxas_from_path: bool = False
 
 
 class CudnnFault(_Table):
@@ -70,6 +72,7 @@ class Catalog(_Table):
     refused_capabilities: dict[str, str]
     tensorflow: dict[str, TensorFlowRelease]
     missing_requirements: list[str]
+    avoided_releases: list[str]
     too_old_tensorflow: str
     cudnn_faults: list[CudnnFault]
     official_image: OfficialImage

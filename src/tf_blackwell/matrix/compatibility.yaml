@@ -31,6 +31,8 @@ refused_capabilities:
 # nccl_fails_on: major capabilities on which the NCCL that is linked into it cannot run. Before
 # 2.26.2, NCCL asks for more shared memory than 12.x allows (NVIDIA/nccl#1637).
 # triton_fails_on: those on which XLA aborts if it gives Triton a product of float16 matrices.
+# reads_xla_flags_early: as it makes its devices. Others wait until they first compile.
+# takes_ptxas_from_path: for some kernels, whatever its flags say.
 tensorflow:
   2.18.0: &tensorflow_2_18
     python: [3.10, 3.11, 3.12]
@@ -39,6 +41,7 @@ tensorflow:
     ptx_locked_to: 9.0
     nccl_fails_on: [12]
     triton_fails_on: [10, 12]
+    takes_ptxas_from_path: true
   2.18.1: *tensorflow_2_18
   2.19.0: &tensorflow_2_19
     python: [3.10, 3.11, 3.12]
@@ -46,6 +49,7 @@ tensorflow:
     packages: {nvidia-nccl-cu12: 2.27.7}
     ptx_locked_to: 9.0
     nccl_fails_on: [12]
+    takes_ptxas_from_path: true
   2.19.1: *tensorflow_2_19
   2.20.0:
     python: [3.10, 3.11, 3.12, 3.13]
@@ -57,6 +61,7 @@ tensorflow:
     python: [3.10, 3.11, 3.12, 3.13]
     cudnn: 9.3.0.75
     packages: {nvidia-nccl-cu12: 2.27.7}
+    reads_xla_flags_early: true
   2.22.1:
     python: [3.10, 3.11, 3.12, 3.13, 3.14]
     cudnn: 9.10.2.21
@@ -69,6 +74,11 @@ tensorflow:
 missing_requirements:
   # Importing TensorFlow sets an attribute on numpy.issubdtype, which 2.6 made a built-in.
   - numpy<2.6
+
+# Releases that a lock passes over, unless a row names that package or cannot do without them.
+avoided_releases:
+  # keras-hub 0.32 cannot be imported with it.
+  - keras!=3.16.0
 
 too_old_tensorflow: >-
   2.17 and older need cuDNN 8, which has no code for Blackwell, and the kernels that 2.17 generates

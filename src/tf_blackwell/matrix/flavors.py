@@ -35,9 +35,14 @@ def flavors() -> dict[str, dict[str, list[str]]]:
 
 
 def check_flavor(typed: str) -> str:
-    if (flavor := typed.strip().lower()) not in flavors():
-        raise BadValueError("flavor", f"there is no flavor {typed!r}. Use {', '.join(flavors())}")
-    return flavor
+    """Return the one name of a flavor, or of several together, such as `dev-huggingface`."""
+    names = set(re.split(r"[\s,;+-]+", typed.lower())) - {""}
+    if not names or names - flavors().keys():
+        wrong = min(names - flavors().keys(), default=typed)
+        raise BadValueError(
+            "flavor", f"there is no flavor {wrong!r}. Use {', '.join(flavors())}, or several"
+        )
+    return "-".join(sorted(names - {DEFAULT})) or DEFAULT
 
 
 def pip_packages(
@@ -51,7 +56,7 @@ def pip_packages(
     series = versions.series(chosen["tensorflow"])
     wanted = [found for entry in own if (found := _requirement(entry, python, chosen))]
     names = {canonicalize_name(requirement.name) for requirement in wanted}
-    inherited = [Requirement(r.format(series=series)) for r in flavors()[flavor].get("pip", [])]
+    inherited = [Requirement(line.format(series=series)) for line in _packages(flavor, "pip")]
     wanted += [requirement for requirement in inherited if requirement.name not in names]
     return tuple(sorted(set(map(str, wanted))))
 
@@ -65,7 +70,11 @@ def apt_packages(flavor: str, own: Sequence[Entry]) -> tuple[str, ...]:
             text.check("apt", name, _DEB, "like ffmpeg, or ffmpeg=VERSION", "package")
         except BadValueError as error:
             raise entry.error("apt", str(error)) from error
-    return tuple(sorted({*flavors()[flavor].get("apt", []), *(name for name, _ in names)}))
+    return tuple(sorted({*_packages(flavor, "apt"), *(name for name, _ in names)}))
+
+
+def _packages(flavor: str, kind: str) -> list[str]:
+    return [package for part in flavor.split("-") for package in flavors()[part].get(kind, [])]
 
 
 def _requirement(entry: Entry, python: str, chosen: Mapping[str, str]) -> Requirement | None:

@@ -12,5 +12,29 @@ huggingface:
     - tf-keras=={series}.*
 
 dev:
-  apt: [curl, g++, git, less, make, openssh-client, procps, sudo]
-  pip: [ipywidgets, jupyterlab, tensorboard]
+  apt:
+    - curl
+    - g++
+    - git
+    - graphviz
+    - less
+    - make
+    - openssh-client
+    - procps
+    - sudo
+    # opencv-python links against these.
+    - libgl1
+    - libglib2.0-0
+    - libxcb1
+  pip:
+    - graphviz
+    - ipywidgets
+    - jupyterlab
+    # It serves TensorBoard on Jupyter's port, behind Jupyter's token.
+    - jupyter-server-proxy
+    - matplotlib
+    - pandas
+    # Keras draws a model with it.
+    - pydot
+    - scikit-learn
+    - tensorboard

@@ -84,7 +84,7 @@ def _request(repository: str, row: Row, positions: dict[str, int], folder: Path)
         strategy=row.strategy or implied,
         source=source,
         wheel=located(row.wheel) if row.wheel else None,
-        flavor=row.flavor,
+        flavor=",".join(row.flavor),
         pip=expand("pip", row.pip, folder),
         apt=expand("apt", row.apt, folder),
         base=row.base,

@@ -65,8 +65,8 @@ class Row(_Keys):
     strategy: str = _key(
         "Where TensorFlow comes from.", "", min_length=1, json_schema_extra={"enum": [*STRATEGIES]}
     )
-    flavor: str = _key(
-        "What comes with it.", flavors.DEFAULT, json_schema_extra={"enum": [*flavors.flavors()]}
+    flavor: OneOrMore = _key(
+        "What comes with it. A list combines flavors.", [flavors.DEFAULT], flavors.flavors()
     )
     pip: Several = _key("More Python packages, or files of them.", [])
     apt: Several = _key("More system packages, or files of them.", [])

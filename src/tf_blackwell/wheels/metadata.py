@@ -68,7 +68,7 @@ def write_notice(
         "longer work; Ada GPUs run the sm_80 code.",
         "PTX that was locked to one GPU, such as sm_90a, no longer is.",
         "The warning that kernels must be compiled, in 30 minutes or longer, was reworded.",
-        "tensorflow/__init__.py calls the added module tensorflow/_tf_blackwell.py.",
+        "tensorflow/__init__.py calls the added package tensorflow/_tf_blackwell.",
         "The version, the requirements, the and-cuda extra and the build info were updated.",
     ]
     if changes.moved:

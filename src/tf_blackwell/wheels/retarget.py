@@ -141,6 +141,6 @@ class Retargeting:
 
 def recipe_digest() -> str:
     """Return a digest of the code that makes wheels, so that the cache never hides a fix."""
-    patterns = "__init__.py kernels/*.py runtime/startup/*.py wheels/*.py matrix/compatibility.*"
+    patterns = "__init__.py kernels/*.py runtime/startup/**/*.py wheels/*.py matrix/compatibility.*"
     files = sorted(path for each in patterns.split() for path in resources.PACKAGE.glob(each))
     return hashlib.sha256(b"".join(map(file_sha256, files))).hexdigest()

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tf_blackwell.core.capability import Capability
 from tf_blackwell.matrix import compatibility, versions
-from tf_blackwell.runtime.startup.at_import import CudnnFault, Settings
+from tf_blackwell.runtime.startup.at_import.settings import CudnnFault, Settings
 
 # TensorFlow was compiled for these, so it never warns that it lacks their kernels.
 _MAJORS_THAT_TENSORFLOW_LISTS = (6, 7, 8, 9)
@@ -27,4 +27,6 @@ def settings_for(
         nccl_fails_on=release.nccl_fails_on,
         triton_fails_on=release.triton_fails_on,
         not_native=[m for m in _MAJORS_THAT_TENSORFLOW_LISTS if native and m not in native],
+        reads_xla_flags_early=release.reads_xla_flags_early,
+        takes_ptxas_from_path=release.takes_ptxas_from_path,
     )

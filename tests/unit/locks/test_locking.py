@@ -49,6 +49,19 @@ def test_the_shipped_lock_matches_the_shipped_matrix_and_holds_no_address(cli):
     assert "://" not in resources.LOCK.read_text()
 
 
+@pytest.mark.parametrize(
+    ("own", "locked"), [("extra", "3.15.1"), ("keras", "3.16.0"), ("newest", "3.16.0")]
+)
+def test_an_avoided_release_is_passed_over_unless_it_is_wanted(cli, index, matrix, own, locked):
+    for version in ("3.15.1", "3.16.0"):
+        index.add("keras", version)
+    index.add("extra", "1.0", ["keras"])
+    index.add("newest", "1.0", ["keras>=3.16"])
+    matrix.write_text(f"images:\n- {{tensorflow: 2.30.0, pip: {own}}}\n")
+    assert cli("lock", "--matrix", matrix).exit_code == 0
+    assert f"- keras=={locked} " in matrix.with_suffix(".lock").read_text()
+
+
 def test_lock_pins_the_platforms_files_and_no_address(cli, index, matrix):
     assert cli("lock", "--matrix", matrix).exit_code == 0
     text = matrix.with_suffix(".lock").read_text()

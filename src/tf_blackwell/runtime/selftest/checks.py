@@ -26,6 +26,11 @@ def _through(subject: str, name: str, function: str) -> Check:
     return replace(_tensorflow(name, function), gpu_subject=subject)
 
 
+def _first_step(run: str) -> Check:
+    check = _tensorflow(f"first-step-{run}", f"first_step:{run}", process=run)
+    return replace(check, gpu_only=True, keeps_kernels=True)
+
+
 LIST_GPUS = _driver("gpus", "list_gpus")
 MEMORY = _driver("memory", "memory")
 WITHOUT_TENSORFLOW = (
@@ -56,6 +61,8 @@ WITH_TENSORFLOW = (
     _tensorflow("image-dataset", "models:image_dataset"),
     _tensorflow("saved-model", "models:saved_model"),
     _tensorflow("fine-tune", "finetune:run"),
+    _first_step("cold"),
+    _first_step("warm"),
 )
 OF_FLAVOR = {"huggingface": (_tensorflow("t5", "huggingface:fine_tune_t5", "transformers"),)}
 ALL_REDUCE = _tensorflow("all-reduce", "ops:all_reduce")

@@ -18,6 +18,10 @@ class Manifest:
     labels: dict[str, str]
     nvidia_packages: dict[str, str]
 
+    @property
+    def flavors(self) -> list[str]:
+        return self.labels["flavor"].split("-")
+
     @classmethod
     def read(cls) -> "Manifest":
         return cls(**json.loads(PATH.read_bytes()))

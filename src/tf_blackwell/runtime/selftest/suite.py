@@ -77,7 +77,8 @@ def _driver_version() -> str | None:
 
 def _run(gpu: Gpu | None, manifest: Manifest, timeout: float) -> Run:
     step(f"Testing on {gpu or 'CPU'}")
-    results, extra = [], checks.OF_FLAVOR.get(manifest.labels["flavor"], ())
+    results = []
+    extra = [check for flavor in manifest.flavors for check in checks.OF_FLAVOR.get(flavor, ())]
     uuids, capability = ([gpu.uuid], gpu.capability) if gpu else ([], None)
     with closing(Supervisor(Target(manifest, capability), uuids, timeout)) as supervisor:
         for result in _results(supervisor, bool(gpu), extra):
@@ -100,6 +101,8 @@ def _results(supervisor: Supervisor, on_gpu: bool, extra: Sequence[Check]) -> It
     yield from (run(c) for c in checks.WITHOUT_TENSORFLOW if on_gpu or not c.gpu_only)
     yield (start := run(checks.START))
     for check in (*checks.WITH_TENSORFLOW, *extra):
+        if check.gpu_only and not on_gpu:
+            continue
         if start.status == "passed":
             yield run(check)
         else:

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import select
 import signal
 import subprocess
@@ -20,9 +21,12 @@ from tf_blackwell.core.logs import diagnose
 from tf_blackwell.core.rules import finding
 from tf_blackwell.runtime.selftest.check import Target
 from tf_blackwell.runtime.selftest.report import CheckResult
+from tf_blackwell.runtime.startup.at_import import flags, store
 
 _LOG_BYTES_KEPT = 1 << 15
 _SECONDS_TO_DIE = 5
+_CACHES = ("TF_JIT_CACHE_DIR", "CUDA_CACHE_PATH")
+_CACHE_FLAG = re.compile(r"""--\w*(cache_dir|cache_file|load_autotune)\w*=("[^"]*"|'[^']*'|\S*)""")
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,8 @@ class Check:
     gpu_only: bool = False
     # What it is there to test, if only a GPU uses that. On CPU it can fail, but cannot pass.
     gpu_subject: str | None = None
+    # It shares compiled kernels with the like checks of this run. No check sees an earlier run's.
+    keeps_kernels: bool = False
 
 
 class Supervisor:
@@ -48,6 +54,7 @@ class Supervisor:
         self._target = target
         self._timeout = timeout
         self._worker: _Worker | None = None
+        self._kernels = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
 
     @property
     def has_worker(self) -> bool:
@@ -57,8 +64,8 @@ class Supervisor:
     def run(self, check: Check) -> CheckResult:
         started = time.monotonic()
         if self._worker and self._worker.process_name != check.process:
-            self.close()
-        worker = self._worker = self._worker or _Worker(check, self._visible)
+            self._end_worker()
+        worker = self._worker = self._worker or _Worker(check, self._environment(check))
         answer = worker.ask(check.function, self._target, self._timeout)
         log, seconds = worker.new_output(), round(time.monotonic() - started, 2)
         detail = answer["detail"]
@@ -72,7 +79,7 @@ class Supervisor:
 
         # After a CUDA error, every later call in that process fails too.
         if not answer.get("sound"):
-            self.close()
+            self._end_worker()
         if cause := answer.get("cause"):
             findings = [finding(cause, detail)]
         else:
@@ -84,13 +91,28 @@ class Supervisor:
         return CheckResult(check.name, answer["status"], seconds, detail, {}, text, findings)
 
     def close(self) -> None:
+        self._end_worker()
+        self._kernels.cleanup()
+
+    def _end_worker(self) -> None:
         if self._worker:
             self._worker.close()
         self._worker = None
 
+    def _environment(self, check: Check) -> dict[str, str]:
+        """Return the user's variables without any cache of theirs, and then the check's own."""
+        variables = {name: value for name, value in os.environ.items() if name not in _CACHES}
+        for name in (flags.XLA, flags.TF_XLA):
+            if _CACHE_FLAG.search(own := flags.of_user(name)):
+                variables[name] = _CACHE_FLAG.sub("", own).strip()
+        variables[store.VARIABLE] = self._kernels.name if check.keeps_kernels else "off"
+        if not check.keeps_kernels:
+            variables["CUDA_CACHE_PATH"] = f"{self._kernels.name}/driver"
+        return {**variables, **self._visible, **check.environment}
+
 
 class _Worker:
-    def __init__(self, check: Check, visible: Mapping[str, str]) -> None:
+    def __init__(self, check: Check, variables: Mapping[str, str]) -> None:
         self.process_name = check.process
         self._open = ExitStack()
         # Its own folder, so that no file of the user's is imported or overwritten.
@@ -107,7 +129,7 @@ class _Worker:
                 stderr=log,
                 bufsize=0,
                 cwd=folder,
-                env={**os.environ, **environment, **visible, **check.environment},
+                env={**variables, **environment},
                 pass_fds=[writing],
                 start_new_session=True,
             )

@@ -30,7 +30,7 @@ Task = Callable[[Any], Any]
 def run(target: Target) -> CheckOutput:
     keras.utils.set_random_seed(0)
     # TensorFlow's own kernels first and XLA second: they fail in different ways.
-    model = _transformer()
+    model = transformer()
     _train(model, lambda tokens: tf.reverse(tokens, [-1]), target, xla=False)
 
     model.save("model.keras")
@@ -41,7 +41,7 @@ def run(target: Target) -> CheckOutput:
     return _train(loaded, lambda tokens: tf.roll(tokens, 1, -1), target, xla=True)
 
 
-def _transformer() -> Any:
+def transformer() -> Any:
     tokens = keras.Input((LENGTH,), dtype="int32")
     positions = keras.ops.cumsum(keras.ops.ones_like(tokens), axis=1) - 1
     x = keras.layers.Embedding(VOCABULARY, WIDTH)(tokens)
@@ -53,23 +53,27 @@ def _transformer() -> Any:
     return keras.Model(tokens, keras.layers.Dense(VOCABULARY)(x))
 
 
-def _batches(task: Task, count: int, seed: int) -> Any:
+def batches(task: Task, count: int, seed: int) -> Any:
     tokens = np.random.default_rng(seed).integers(VOCABULARY, size=(count * BATCH, LENGTH))
     data = tf.data.Dataset.from_tensor_slices(tokens.astype("int32")).batch(BATCH, True)
     return data.map(lambda batch: (batch, task(batch))).prefetch(2)
 
 
-def _train(model: Any, task: Task, target: Target, *, xla: bool) -> CheckOutput:
+def prepare(model: Any, *, xla: bool) -> None:
     model.compile(
         optimizer=keras.optimizers.Adam(5e-3),
         loss=keras.losses.SparseCategoricalCrossentropy(from_logits=True),
         jit_compile=xla,
     )
     require(model.jit_compile == xla, "Keras turned XLA off")
-    held_out = _batches(task, 2, seed=1)
+
+
+def _train(model: Any, task: Task, target: Target, *, xla: bool) -> CheckOutput:
+    prepare(model, xla=xla)
+    held_out = batches(task, 2, seed=1)
     initial = [weight.numpy() for weight in model.trainable_weights]
     before = float(model.evaluate(held_out, verbose=0))
-    steps = _timed_fit(model, _batches(task, STEPS, seed=2))
+    steps = timed_fit(model, batches(task, STEPS, seed=2))
     after = float(model.evaluate(held_out, verbose=0))
 
     require_right(after < REQUIRED_LOSS_RATIO * before, f"the loss went from {before} to {after}")
@@ -83,7 +87,7 @@ def _train(model: Any, task: Task, target: Target, *, xla: bool) -> CheckOutput:
     return CheckOutput(f"loss {before:.2f} to {after:.2f}", timings)
 
 
-def _timed_fit(model: Any, data: Any) -> list[float]:
+def timed_fit(model: Any, data: Any) -> list[float]:
     """Train, and return the seconds of each step. The first includes tracing and compiling."""
     clock = [time.perf_counter()]
 

@@ -1,12 +1,12 @@
 import json
-import os
 import subprocess
 import sys
 
 import pytest
 
 from tf_blackwell.core.capability import parse_capabilities
-from tf_blackwell.runtime.startup import at_import, install
+from tf_blackwell.host import resources
+from tf_blackwell.runtime.startup import install
 from tf_blackwell.wheels.startup_settings import settings_for
 
 SETTINGS = settings_for("2.20.0", "12.9.2", "9.26.1.1")
@@ -45,16 +45,11 @@ def test_a_second_installation_replaces_the_first(package):
     assert (package / "__init__.py").read_text().count("Startup(") == 1
 
 
-def test_as_a_script_it_writes_only_under_the_layer(package, tmp_path):
+def test_as_a_program_it_writes_only_under_the_layer(package, tmp_path):
     (tmp_path / "settings.json").write_text(json.dumps(SETTINGS))
-    command = [
-        sys.executable,
-        "-S",
-        install.__file__,
-        tmp_path / "layer",
-        tmp_path / "settings.json",
-    ]
-    subprocess.run(command, env={"PYTHONPATH": str(tmp_path)}, check=True)
+    arguments = [install.__name__, tmp_path / "layer", tmp_path / "settings.json"]
+    variables = {"PYTHONPATH": f"{tmp_path}:{resources.PACKAGE.parent}"}
+    subprocess.run([sys.executable, "-S", "-m", *arguments], env=variables, check=True)
     assert (package / "__init__.py").read_text() == ORIGINAL
     assert imported(f"{tmp_path}/layer{tmp_path}") == "import nothing.|True|9.26\n"
 
@@ -66,14 +61,11 @@ def test_nccl_is_avoided_only_where_it_cannot_run(tensorflow, majors):
     assert settings_for(tensorflow, "12.9", "9.26")["nccl_fails_on"] == majors
 
 
-@pytest.mark.parametrize(
-    ("before", "after"),
-    [("", "--a=1"), (" --b=2", "--a=1 --b=2"), ("--a=0", "--a=0"), ("flags.txt", "flags.txt")],
-)
-def test_the_users_xla_flags_are_kept_and_win(monkeypatch, before, after):
-    monkeypatch.setenv("XLA_FLAGS", before)
-    at_import._add_xla_flag("a", "1")
-    assert os.environ["XLA_FLAGS"] == after
+def test_only_the_flags_that_the_libraries_register_are_known(package):
+    field_of_a_protobuf = b"\n%xla_gpu_per_fusion_autotune_cache_dir\x18"
+    (package / "libtensorflow_cc.so.2").write_bytes(b"\0tf_xla_persistent_cache_directory\0")
+    (package / "libtensorflow_framework.so.2").write_bytes(field_of_a_protobuf)
+    assert install.known_flags(package) == ["tf_xla_persistent_cache_directory"]
 
 
 @pytest.mark.parametrize(

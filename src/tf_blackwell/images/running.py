@@ -1,0 +1,63 @@
+"""Chooses the image and the GPUs with which `run` and `lab` start a container."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from tf_blackwell.core.console import say
+from tf_blackwell.core.errors import InputError
+from tf_blackwell.core.gpus import choose, host_gpus
+from tf_blackwell.engine.client import Engine
+from tf_blackwell.engine.command_line import run_line
+from tf_blackwell.engine.gpu_access import gpu_access
+from tf_blackwell.images.verification import local_image
+from tf_blackwell.matrix.fit import supported
+
+LATEST = "tf-blackwell:latest"
+WITH_JUPYTER = ("tf-blackwell:dev-huggingface", "tf-blackwell:dev")
+_OTHERS = ("tf-blackwell:huggingface", *WITH_JUPYTER)
+
+
+def image_to_run(engine: Engine, named: str | None) -> str:
+    """Return the named image, or else the default one, or else the newest of another flavor."""
+    if named:
+        local_image(engine, named)
+        return named
+    return LATEST if engine.has(LATEST) else _newest(engine, _OTHERS, "")
+
+
+def image_for_lab(engine: Engine, named: str | None) -> str:
+    """Return the named image, or else the newest that has JupyterLab."""
+    flavor = " --flavor dev,huggingface"
+    if not named:
+        return _newest(engine, WITH_JUPYTER, flavor)
+    if "dev" not in local_image(engine, named).labels.get("tf-blackwell.flavor", "dev"):
+        say(f"{named} is not of the dev flavor, so it has JupyterLab only if that was added.")
+    return named
+
+
+def options_for(
+    engine: Engine, image: str, wanted: Sequence[str] | None, terminal: bool
+) -> list[str]:
+    """Return `docker run` and its options, for the wanted GPUs, all of them, or with None, none."""
+    present = [] if wanted is None else host_gpus()
+    gpus = choose(present, wanted) if wanted else supported(present)
+    if not gpus:
+        if wanted is not None:
+            say("This machine has no GPU that an image can use, so this runs on CPU.")
+        return run_line(engine.facts, Path.cwd(), None, terminal)
+    request, _ = gpu_access(engine, image, gpus)
+    if set(gpus) == set(present) and not any(gpu.card for gpu in gpus):
+        return run_line(engine.facts, Path.cwd(), replace(request, uuids=()), terminal)
+    # On WSL2, and with some CDI files, a container gets every GPU whatever is asked.
+    confined = f"--env=CUDA_VISIBLE_DEVICES={','.join(gpu.uuid for gpu in gpus)}"
+    return [*run_line(engine.facts, Path.cwd(), request, terminal), confined]
+
+
+def _newest(engine: Engine, tags: Sequence[str], options: str) -> str:
+    if not (made := {tag: image.created for tag in tags if (image := engine.find(tag))}):
+        raise InputError(
+            f"there is no image to run. Build one with `tf-blackwell build{options}`, "
+            "or name one with --image"
+        )
+    return max(made, key=made.__getitem__)
