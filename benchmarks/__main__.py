@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from benchmarks import building, commands, retargeting
+from benchmarks import building, commands, first_step, retargeting
 from benchmarks.measure import Result
 from tf_blackwell.core.console import say, table
 
@@ -13,6 +13,7 @@ _GROUPS = {
     "doctor": commands.doctor,
     "audit": retargeting.audit,
     "retarget": retargeting.retarget,
+    "first-step": first_step.first_step,
     "setup": commands.setup,
     "buildx": building.with_buildx,
     "build": building.classic,
@@ -21,10 +22,10 @@ _GROUPS = {
 
 def _row(result: Result) -> tuple[str, ...]:
     verdict = (
-        "" if result.goal is None else f"{result.goal:g} {'MISSED' if result.missed else 'met'}"
+        "" if result.goal is None else f"{result.goal:.3g} {'MISSED' if result.missed else 'met'}"
     )
     ours, theirs = (f"{value:.2f} {result.unit}" for value in (result.value, result.baseline_value))
-    return result.job, ours, result.baseline, theirs, f"{result.ratio:.2f}", verdict
+    return result.job, ours, result.baseline, theirs, f"{result.ratio:.3g}", verdict
 
 
 @click.command()

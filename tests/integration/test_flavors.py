@@ -85,6 +85,37 @@ def test_dev_has_its_tools_and_compiles_against_tensorflow(engine, image, dev):
 
 
 @pytest.mark.slow
+def test_dev_plots_and_takes_opencv_and_keras_hub(engine, dev):
+    draw = "keras.utils.plot_model(keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)]))"
+    with docker.online(engine, dev) as run:
+        run("pip install opencv-python keras-hub")
+        run(f"python -c 'import cv2, keras, keras_hub, matplotlib, pandas, sklearn; {draw}'")
+        run("test -s model.png")
+
+
+@pytest.mark.slow
+def test_keras_hub_imports_beside_transformers(engine, huggingface):
+    with docker.online(engine, huggingface[0]) as run:
+        run("pip install keras-hub && python -c 'import keras_hub, transformers' && pip check")
+
+
+@pytest.mark.slow
+def test_the_derived_dockerfile_builds_and_its_packages_import(engine, image):
+    example = (resources.EXAMPLES / "derived.Dockerfile").read_text()
+    # Only this network's way to the packages is added.
+    online = (
+        example.replace("FROM ${BASE}", f"FROM {image}\n{docker.WITH_NETWORK}")
+        .replace("RUN apt-get update", f"RUN chmod -R a+rX /build && {docker.WITH_APT} true")
+        .replace("RUN pip", f"RUN {docker.WITH_PIP} pip")
+    )
+    derived = docker.derive(online)
+    try:
+        assert docker.shell(engine, derived, "python -c 'import cv2, keras_hub'; id -un") == "tf"
+    finally:
+        engine.client.images.remove(derived)
+
+
+@pytest.mark.slow
 def test_dev_works_after_a_client_gives_its_user_another_uid(cli, engine, dev, tmp_path):
     settings = json.loads(
         (tmp_path / cli("init-devcontainer", tmp_path).stdout.strip()).read_text()
@@ -105,6 +136,7 @@ def test_the_compose_example_serves_jupyter_behind_its_token(dev, tmp_path):
     tmp_path.chmod(0o777)
     port = servers.free_port()
     variables = {"TF_IMAGE": dev, "HOST_USER": "4321:4321", "LAB_PORT": str(port)}
+    variables["TF_BLACKWELL_VOLUME"] = f"tf-blackwell-test-{uuid.uuid4().hex[:8]}"
     program = ["docker-compose"] if shutil.which("docker-compose") else ["docker", "compose"]
     program += ["--profile=cpu", f"--project-name=test{uuid.uuid4().hex[:8]}"]
     options = {"cwd": tmp_path, "env": os.environ | variables, "text": True}

@@ -91,5 +91,12 @@ def test_the_device_hides_no_missing_compiler(device, engine, image, tmp_path, f
 def test_each_check_runs_to_its_end(device, engine, image):
     command = ["python", "/programs/every_branch.py"]
     run = device.in_image(engine, image, command, cards("12.0"), NO_PTX).succeeded()
-    assert len(run.stdout.splitlines()) == len(checks.WITH_TENSORFLOW)
+    assert len(run.stdout.splitlines()) == sum(not c.keeps_kernels for c in checks.WITH_TENSORFLOW)
     assert run.loads.keys() == {"native"}
+
+
+@pytest.mark.slow
+def test_the_warm_check_runs_on_what_the_cold_one_kept(device, engine, image):
+    script = "for run in cold warm; do python /programs/every_branch.py first-step-$run; done"
+    run = device.in_image(engine, image, ["sh", "-ec", script], cards("12.0"), NO_PTX).succeeded()
+    assert run.stdout.endswith(" kept entries\n")

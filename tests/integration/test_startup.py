@@ -115,6 +115,14 @@ def test_the_wheel_in_a_venv(cli, device, room):
     wheel = cli("wheel", "--cc", "12.0", "-o", room).stdout.strip()
     subprocess.run([sys.executable, "-m", "venv", room / "venv"], check=True)
     python = room / "venv/bin/python"
+    # The host's own, which must change nothing.
+    others = pip.install_tools(
+        [
+            "nvidia-cuda-nvcc-cu12==12.5.82",
+            "nvidia-cudnn-cu12==9.1.0.70",
+            "nvidia-cusparse==12.6.3.3",
+        ]
+    )
 
     def install(*arguments):
         subprocess.run(
@@ -122,9 +130,9 @@ def test_the_wheel_in_a_venv(cli, device, room):
         )
 
     def run(*command):
-        (packages,) = room.glob("venv/lib/*/site-packages/nvidia")
-        libraries = os.pathsep.join(map(str, [device.folder, *packages.glob("*/lib")]))
-        variables = {"LD_LIBRARY_PATH": libraries, "PATH": str(packages / "cuda_nvcc/bin")}
+        libraries = os.pathsep.join(map(str, [device.folder, *others.glob("nvidia/*/lib")]))
+        tools = str(others / "nvidia/cuda_nvcc/bin")
+        variables = {"LD_LIBRARY_PATH": libraries, "PATH": tools, "HOME": str(room)}
         return device.on_host([python, *command], cards("12.0"), NO_PTX | variables)
 
     install(f"{wheel}[and-cuda]", "triton")

@@ -1,6 +1,7 @@
 """Checks that end in each way that a real one can."""
 
 import ctypes
+import json
 import os
 import sys
 import time
@@ -11,6 +12,10 @@ from tf_blackwell.runtime.selftest.check import CheckOutput, require_right
 def passes(_):
     print("chatter from an earlier check")
     return CheckOutput(f"{os.getpid()} sees {os.environ.get('CUDA_VISIBLE_DEVICES')}")
+
+
+def shows_variables(_):
+    return CheckOutput(json.dumps(dict(os.environ)))
 
 
 def miscalculates(_):

@@ -80,10 +80,8 @@ class StandIn:
         with tempfile.TemporaryDirectory() as work:
             log = Path(work, "log")
             log.touch()
-            variables = _variables(self.folder, log, gpus) | (environment or {})
-            result = subprocess.run(
-                command, env=variables, capture_output=True, text=True, cwd=work
-            )
+            chosen = variables(self.folder, log, gpus) | (environment or {})
+            result = subprocess.run(command, env=chosen, capture_output=True, text=True, cwd=work)
             lines = log.read_text().splitlines()
         return Rehearsal(result.returncode, result.stdout, result.stderr, lines)
 
@@ -92,16 +90,16 @@ class StandIn:
         with tempfile.NamedTemporaryFile("r") as log:
             Path(log.name).chmod(0o666)
             mounts = [f"{self.folder}:/device:ro", f"{PROGRAMS}:/programs:ro", f"{log.name}:/log"]
-            variables = _variables(Path("/device"), "/log", gpus) | (environment or {})
+            chosen = variables(Path("/device"), "/log", gpus) | (environment or {})
             outcome = engine.run(
-                image, command, environment=variables, volumes=[*mounts, *volumes], **options
+                image, command, environment=chosen, volumes=[*mounts, *volumes], **options
             )
             return Rehearsal(
                 outcome.exit_code, outcome.stdout, outcome.stderr, log.read().splitlines()
             )
 
 
-def _variables(folder, log, gpus):
+def variables(folder, log, gpus):
     return {
         "LD_LIBRARY_PATH": str(folder),
         "LD_PRELOAD": str(folder / "redirect.so"),

@@ -31,6 +31,7 @@ class Docker:
     podman: bool = False
     rootless: bool = False
     containerd_store: bool = False
+    selinux: bool = False
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,7 @@ def versions(pins: Sequence[str]) -> dict[str, str]:
 
 
 def _newest(wanted: RequirementSet, network: Network) -> list[str]:
-    """Return the newest pins, passing over the catalog's avoided releases where that is possible."""
+    """Return the newest pins, passing over the catalog's avoided releases if possible."""
     pins = _compile(wanted, wanted.requires, network)
     chosen, named = versions(pins), {Requirement(line).name.lower() for line in wanted.requires}
     avoided = [

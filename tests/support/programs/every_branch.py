@@ -10,6 +10,6 @@ from tf_blackwell.runtime.selftest import check, checks
 
 check.require_right = lambda condition, complaint: None
 wanted = [c for c in (*checks.WITH_TENSORFLOW, checks.ALL_REDUCE) if c.name in sys.argv[1:]]
-for each in wanted or checks.WITH_TENSORFLOW:
+for each in wanted or [c for c in checks.WITH_TENSORFLOW if not c.keeps_kernels]:
     seen = pkgutil.resolve_name(each.function)(check.Target(None, Capability(12, 0)))
     print(f"{each.name}: {seen.detail}")

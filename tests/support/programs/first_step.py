@@ -1,4 +1,4 @@
-"""Takes one job's first step on the GPU, and prints the CPU-seconds of the import and of the rest."""
+"""Takes a job's first step on the GPU. Prints the CPU-seconds of the import and of the rest."""
 
 import os
 import sys

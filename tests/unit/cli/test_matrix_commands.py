@@ -28,8 +28,10 @@ def test_the_shipped_matrix(cli, tmp_path, monkeypatch):
         "base": "debian:bookworm-slim",
         "flavor": "runtime",
     }
-    assert [row["name"] for row in rows[1:3]] == [f"{DEFAULT}-huggingface", f"{DEFAULT}-dev"]
-    assert [(row["strategy"], row["tensorflow"], row["cuda"]) for row in rows[3:]] == [
+    assert [row["name"] for row in rows[1:4]] == [
+        f"{DEFAULT}-{flavor}" for flavor in ("huggingface", "dev", "dev-huggingface")
+    ]
+    assert [(row["strategy"], row["tensorflow"], row["cuda"]) for row in rows[4:]] == [
         ("retarget", "2.21.0", "12.9"),
         ("retarget", "2.21.0", "12.8"),
         ("retarget", "2.22.1", "12.9"),

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 
 from tf_blackwell.core.logs import diagnose, diagnose_run
 from tf_blackwell.core.rules import rules
-from tf_blackwell.runtime.startup import at_import
+from tf_blackwell.runtime.startup.at_import import libraries
 
 NOTICE = "CUDA kernels will be jit-compiled from PTX, which could take 30 minutes or longer."
 IMPORTED = "I tensorflow/core/util/port.cc:153] oneDNN custom operations are on."
@@ -167,10 +167,10 @@ def test_a_bad_handle_is_not_blamed_on_locked_ptx_in_a_release_that_has_none():
 def test_the_start_up_codes_own_stop_is_known(monkeypatch, capsys):
     monkeypatch.delenv("TF_BLACKWELL_ANY_LIBRARIES", raising=False)
     with pytest.raises(RuntimeError) as stop:
-        at_import._stop("Any complaint")
+        libraries._stop("Any complaint")
     assert errors(str(stop.value)) == ["shared-libraries-clash"]
     monkeypatch.setenv("TF_BLACKWELL_ANY_LIBRARIES", "1")
-    at_import._stop("Any complaint")
+    libraries._stop("Any complaint")
     assert errors(capsys.readouterr().err) == []
 
 

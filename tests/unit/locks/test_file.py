@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import pytest
@@ -5,6 +6,7 @@ import pytest
 from tf_blackwell.core.errors import InputError
 from tf_blackwell.locks import file
 from tf_blackwell.locks.needs import RequirementSet
+from tf_blackwell.locks.store import Locks
 from tf_blackwell.locks.sync import drift
 from tf_blackwell.matrix.load import load_matrix
 
@@ -44,10 +46,20 @@ def test_a_bad_lock_is_named_and_left_alone(tmp_path, text, words):
     assert path.read_text() == text
 
 
-def test_the_matrix_and_lock_of_0_3_0_still_agree_and_keep_their_tags():
-    matrix = Path(__file__).with_name("released-0.3.0.yaml")
-    specs = load_matrix(matrix)
-    assert list(drift(file.read(matrix.with_suffix(".lock")), specs)) == []
+def test_the_matrix_and_lock_of_0_3_0_keep_their_pins_and_tags(tmp_path):
+    for suffix in ("yaml", "lock"):
+        shutil.copy(Path(__file__).with_name(f"released-0.3.0.{suffix}"), tmp_path / f"a.{suffix}")
+    specs, before = load_matrix(tmp_path / "a.yaml"), file.read(tmp_path / "a.lock")
+    # The dev flavor has gained packages. A build adds their pins, and changes no others.
+    assert list(drift(before, specs)) == [
+        "not locked: tensorflow===2.21.0 and 10 more for Python 3.11",
+        "no row uses: tensorflow===2.21.0 and 4 more for Python 3.11",
+    ]
+    for spec in specs:
+        Locks(tmp_path / "a.yaml", specs).plan(spec)
+    after = file.read(tmp_path / "a.lock")
+    assert [line for line in drift(after, specs) if line.startswith("not locked")] == []
+    assert all(after.find(s.requirement_set).packages == s.packages for s in before.package_sets)
     assert (len(specs), specs[0].name) == (11, "2.21.0-cuda12.9-cudnn9.10-sm86-sm120")
     assert [spec.cudnn_release for spec in specs] == ["9.10.2.21"] * 10 + ["9.8.0.87"]
 

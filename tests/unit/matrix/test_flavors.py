@@ -138,3 +138,20 @@ def test_no_other_file_is_taken_for_a_package(row, tmp_path, name):
     (tmp_path / name).touch()
     with pytest.raises(InputError, match=f"{name} is a file"):
         row(f"pip: {name}")
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "[dev, huggingface]",
+        "huggingface,dev",
+        "Dev + HuggingFace",
+        "[runtime, dev-huggingface, dev]",
+    ],
+)
+def test_flavors_combine_under_one_name(tmp_path, typed):
+    rows = [f"- tensorflow: 2.21\n  flavor: {each}\n" for each in (typed, "dev", "huggingface")]
+    (tmp_path / "rows.yaml").write_text("images:\n" + "".join(rows))
+    both, dev, huggingface = load_matrix(tmp_path / "rows.yaml")
+    assert both.name.endswith("-sm120-dev-huggingface")
+    assert (set(both.pip), both.apt) == ({*dev.pip, *huggingface.pip}, dev.apt)

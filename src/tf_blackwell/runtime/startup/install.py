@@ -40,7 +40,7 @@ def install(original: Path, package: Path, settings: Mapping[str, object]) -> No
 
 
 def known_flags(package: Path) -> list[str]:
-    """Return those of the start-up code's flags that this TensorFlow has. It aborts on any other."""
+    """Return the start-up code's flags that this TensorFlow has. It aborts on any other."""
     known: set[str] = set()
     for library in sorted(package.glob("libtensorflow_*.so*"), key=lambda p: p.stat().st_size):
         with library.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:

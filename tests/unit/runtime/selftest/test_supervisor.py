@@ -1,3 +1,4 @@
+import json
 from contextlib import closing
 from pathlib import Path
 
@@ -63,3 +64,29 @@ def test_checks_share_a_worker_which_does_not_outlive_them():
     first, second = run("passes", "passes")
     assert first.detail == second.detail
     assert not Path("/proc", first.detail.split()[0]).exists()
+
+
+def test_no_check_sees_what_an_earlier_run_compiled(monkeypatch):
+    users = {
+        "TF_BLACKWELL_KERNEL_CACHE": "/earlier",
+        "TF_JIT_CACHE_DIR": "/earlier",
+        "CUDA_CACHE_PATH": "/earlier",
+        "XLA_FLAGS": "--xla_gpu_per_fusion_autotune_cache_dir='/earlier x' --xla_kept=1",
+        "TF_XLA_FLAGS": "--tf_xla_persistent_cache_directory=/earlier",
+    }
+    for name, value in users.items():
+        monkeypatch.setenv(name, value)
+
+    def folders():
+        with closing(Supervisor(Target(Manifest({}, {}), None), None, 60)) as supervisor:
+            for process, keeps in (("plain", False), ("cold", True), ("warm", True)):
+                check = Check(
+                    process, "support.checks:shows_variables", process, keeps_kernels=keeps
+                )
+                seen = json.loads(supervisor.run(check).detail)
+                assert "/earlier" not in str(seen)
+                assert seen["XLA_FLAGS"] == "--xla_kept=1"
+                yield seen["TF_BLACKWELL_KERNEL_CACHE"]
+
+    (plain, cold, warm), (_, next_run, _) = folders(), folders()
+    assert (plain, cold == warm, cold == next_run) == ("off", True, False)

@@ -1,4 +1,4 @@
-"""Which entries a process is served, on the stand-in driver. The test writes as TensorFlow would."""
+"""Which entries a process is served, on the stand-in driver. It writes as TensorFlow would."""
 
 import json
 import os

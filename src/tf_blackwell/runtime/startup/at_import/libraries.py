@@ -16,6 +16,8 @@ from .settings import YES, Settings, Version, dotted, numbers, say
 
 # What XLA needs of a CUDA toolkit.
 TOOLS = ("bin/ptxas", "nvvm/libdevice/libdevice.10.bc")
+# Beside `tensorflow`. Here `fix` puts NVIDIA's packages that torch needs at other versions.
+APART = "tf_blackwell_cuda"
 
 _CUDA = 12
 _RUNTIME, _CUDNN, _CUSOLVER = "libcudart.so.12", "libcudnn.so.9", "libcusolver.so.11"
@@ -30,7 +32,8 @@ _FOR_A_GPU = (
     "libnvrtc.so.12",
     _CUDNN,
 )
-_PIPS_NVIDIA = Path(__file__).parents[2] / "nvidia"
+_SITE = Path(__file__).parents[2]
+_PIPS_NVIDIA = _SITE / "nvidia"
 _IMAGES_NVIDIA = Path("/opt/tf-blackwell/cuda/nvidia")
 _IMPORT_ORDER = "Begin the program with `import tensorflow` and then `import torch`"
 _OVERRIDE = "TF_BLACKWELL_ANY_LIBRARIES"
@@ -65,11 +68,16 @@ def load_own() -> None:
     """Load TensorFlow's libraries. Its own search misses some, and prefers the host's toolkit."""
     for name in _FOR_A_GPU:
         load(name)
+    # TensorFlow finds the usual ones of these when it needs them.
+    for name in ("libnccl.so.2", "libcupti.so.12", "libnvshmem_host.so.3"):
+        if any((_SITE / APART).glob(f"nvidia/*/lib/{name}")):
+            load(name)
 
 
 def load(name: str, packages: Path | None = None) -> bool:
     """Load a library from NVIDIA's packages, or else by its name. Return whether it is loaded."""
-    own = [*(packages or _own_packages()).glob(f"*/lib/{name}")]
+    folders = [packages] if packages else folders_for(_SITE)
+    own = [path for folder in folders for path in folder.glob(f"*/lib/{name}")]
     # By its path, a library that the process has already would be loaded a second time.
     by_name_first = _loaded_from(name) or (_is_overridden() and not packages)
     for candidate in [name, *own] if by_name_first else [*own, name]:
@@ -79,14 +87,16 @@ def load(name: str, packages: Path | None = None) -> bool:
     return False
 
 
-def own_tools() -> Path | None:
+def own_tools(site: Path = _SITE) -> Path | None:
     """Return the folder of the ptxas and libdevice that were installed with TensorFlow."""
-    folder = _own_packages() / "cuda_nvcc"
-    return folder if all((folder / name).exists() for name in TOOLS) else None
+    folders = (folder / "cuda_nvcc" for folder in folders_for(site))
+    return next((f for f in folders if all((f / name).exists() for name in TOOLS)), None)
 
 
-def _own_packages() -> Path:
-    return _PIPS_NVIDIA if _PIPS_NVIDIA.is_dir() else _IMAGES_NVIDIA
+def folders_for(site: Path) -> list[Path]:
+    """Return where the TensorFlow in that folder of packages has NVIDIA's, in order."""
+    own = [folder for folder in (site / APART / "nvidia", site / "nvidia") if folder.is_dir()]
+    return own or [_IMAGES_NVIDIA]
 
 
 def _is_overridden() -> bool:
@@ -151,8 +161,12 @@ def _check_cudnn(settings: Settings, gpus: set[Version]) -> None:
         if loaded.cuda != _CUDA:
             say(f"{found}. No fault is known in that pairing, but it is unproven.")
         return
-    if loaded.path.is_relative_to(_PIPS_NVIDIA.resolve()):
-        fix = f"Run `pip install --force-reinstall --no-deps 'nvidia-cudnn-cu12=={own}.*'`"
+    has_one_apart = (_SITE / APART / "nvidia/cudnn").exists()
+    if loaded.path.is_relative_to(_PIPS_NVIDIA.resolve()) and not has_one_apart:
+        fix = (
+            f"Run `pip install --force-reinstall --no-deps 'nvidia-cudnn-cu12=={own}.*'`, or "
+            "`tf-blackwell fix`, which leaves torch its own"
+        )
     elif "torch" in sys.modules:
         fix = _IMPORT_ORDER
     else:

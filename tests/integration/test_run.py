@@ -1,0 +1,126 @@
+"""`run` and `lab`, as processes, on the real engine."""
+
+import os
+import pty
+import re
+import signal
+import subprocess
+import sys
+
+import pytest
+import requests
+from requests.adapters import HTTPAdapter, Retry
+
+from support import docker, stand_in
+from tf_blackwell.engine import volume
+from tf_blackwell.host import resources
+
+TOOL = [sys.executable, "-m", "tf_blackwell"]
+WAITS = "import time\ntry: print('ready'); time.sleep(60)\nexcept KeyboardInterrupt: exit(9)"
+
+
+@pytest.fixture(autouse=True)
+def project(engine, tmp_path, monkeypatch):
+    folder = tmp_path / 'my "project", a:b'
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+    yield folder
+    if engine.has_volume(volume.name()):
+        engine.client.volumes.get(volume.name()).remove()
+
+
+@pytest.fixture
+def run(image):
+    def start(*words, **options):
+        command = [*TOOL, "run", "--cpu", f"--image={image}", *words]
+        return subprocess.run(command, capture_output=True, text=True, **{"input": ""} | options)
+
+    return start
+
+
+def test_it_has_the_folder_the_input_and_the_exit_status(run, project):
+    result = run("sh", "-c", "cat >made; df -m /dev/shm; exit 7", input="typed")
+    assert (result.returncode, (project / "made").read_text()) == (7, "typed")
+    assert (project / "made").stat().st_uid == os.getuid()
+    assert " 1024 " in result.stdout
+    printed = run("--print", "cat", "made").stdout
+    assert subprocess.check_output(printed, shell=True, stdin=subprocess.DEVNULL) == b"typed"
+
+
+def test_make_runs_the_whole_command_in_the_container(image):
+    make = ["make", "-s", "-C", resources.MATRIX.parent, "run", "CPU=1", f"IMAGE={image}"]
+    printed = subprocess.check_output([*make, "CMD=true && echo $HOME"], stdin=subprocess.DEVNULL)
+    assert printed == b"/home/tf\n"
+
+
+@pytest.mark.parametrize("terminal", [False, True])
+def test_ctrl_c_reaches_the_program(image, terminal):
+    command = [*TOOL, "run", "--cpu", f"--image={image}", "python", "-c", WAITS]
+    ours, theirs = pty.openpty() if terminal else os.pipe()
+    stdin = theirs if terminal else subprocess.DEVNULL
+    with subprocess.Popen(command, stdin=stdin, stdout=theirs) as process:
+        os.close(theirs)
+        assert b"ready" in os.read(ours, 100)
+        os.write(ours, b"\x03") if terminal else process.send_signal(signal.SIGINT)
+        assert process.wait(30) == 9
+    os.close(ours)
+
+
+def test_kernels_and_downloads_outlive_the_container(cli, engine, run, device):
+    variables = stand_in.variables(device.folder, "/dev/null", stand_in.cards("12.0"))
+    options = [f"--env={name}={value}" for name, value in variables.items()]
+    program = (
+        "import keras, os, tensorflow as tf; tf.math.sigmoid(tf.ones(1));"
+        "print(keras.utils.get_file(origin='file:///etc/hostname'), os.environ['TFDS_DATA_DIR'])"
+    )
+    first = run(*options, f"--volume={device.folder}:{device.folder}", "python", "-c", program)
+    download, data_sets = first.stdout.split()[-2:]
+    assert (download, data_sets) == (
+        "/home/tf/.cache/keras/datasets/hostname",
+        "/home/tf/.cache/tensorflow_datasets",
+    )
+    assert re.search(r"Kernels that runs compiled +\d+\.\d kB +the volume", cli("cache").stdout)
+    assert volume.clear_kernels(engine) > volume.size_of_kernels(engine) == 0
+    assert run("test", "-f", download).returncode == 0
+
+
+def test_a_volume_at_the_usual_keras_folder_stays_in_use(run, project):
+    program = "import os; print(os.environ.get('KERAS_HOME'))"
+    (mine := project.parent / "keras").mkdir()
+    assert run(f"--volume={mine}:/home/tf/.keras", "python", "-c", program).stdout == "None\n"
+
+
+def test_a_missing_image_is_named(cli):
+    result = cli("run", "--image", "tf-blackwell-test:absent")
+    assert (result.exit_code, "is not a local image" in result.stderr) == (2, True)
+
+
+@pytest.mark.slow
+def test_lab_has_transformers_a_token_and_tensorboard_on_loopback(engine, matrix, repository):
+    built = docker.build("--matrix", matrix, "--cc", "12.0", "--flavor", "huggingface, dev")
+    image = f"{repository}:dev-huggingface"
+    assert built.stderr.endswith(f" lab --image {image}\n")
+    assert re.search(r"^t5 +passed", built.stderr, re.MULTILINE)
+    command = [*TOOL, "lab", "--cpu", f"--image={image}"]
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE) as lab:
+        try:
+            said = lab.stderr.readline().decode()
+            url, port, token = re.search(
+                r"(http://127.0.0.1:(\d+))/lab\?token=(\w+)", said
+            ).groups()
+            web, login = requests.Session(), {"Authorization": f"token {token}"}
+            retry = Retry(12, backoff_factor=0.2, backoff_max=5, status_forcelist=[500, 599])
+            web.mount("http://", HTTPAdapter(max_retries=retry))
+            assert web.get(f"{url}/api/contents").status_code == 403
+            (container,) = engine.client.containers.list(filters={"ancestor": image})
+            assert [*container.ports.values()] == [[{"HostIp": "127.0.0.1", "HostPort": port}]]
+            assert web.post(f"{url}/api/kernels", headers=login).ok
+            kernel = "cat /proc/$(pgrep -f '[i]pykernel_launcher')/environ"
+            assert b"PROXY_URL=/proxy/%PORT%/" in container.exec_run(["sh", "-c", kernel]).output
+            container.exec_run(["tensorboard", "--logdir=.", "--port=6006"], detach=True)
+            assert "TensorBoard" in web.get(f"{url}/proxy/6006/", headers=login).text
+            assert web.get(f"{url}/proxy/6006/", allow_redirects=False).status_code in (302, 403)
+        finally:
+            lab.terminate()
+            lab.communicate(timeout=60)
+    assert not engine.client.containers.list(filters={"ancestor": image})
