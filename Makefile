@@ -33,11 +33,12 @@ switch = $(if $(filter 1 y yes t true on,$(call answer,$(2))),$(1),$(if \
   $(filter-out 0 n no f false off,$(call answer,$(2))),$(error $(2) must be yes or no (or 1, true, \
   on; 0, false, off), not '$(call given,$(2))')))
 CPU_OPTION = $(call switch,--cpu,CPU)
+UNDO_OPTION = $(call switch,--undo,UNDO)
 CONTAINER_OPTIONS = $(call option,--image,$(call given,IMAGE)) $(call option,--gpu,$(call given,GPU)) \
   $(CPU_OPTION) $(call switch,--print,PRINT)
 IMAGE_ARGUMENT = $(if $(call given,IMAGE),-- $(call quoted,$(call given,IMAGE)))
 
-.PHONY: help setup build build-all run lab verify proof doctor publish wheel list lock outdated cache clean
+.PHONY: help setup fix build build-all run lab verify proof doctor publish wheel list lock outdated cache clean
 .PHONY: test unit test-source test-slow test-gpu bench lint format docs pins dist
 
 ## Using
@@ -45,6 +46,11 @@ IMAGE_ARGUMENT = $(if $(call given,IMAGE),-- $(call quoted,$(call given,IMAGE)))
 help: ## Show this list
 	@awk -F ':.*## ' '/^## / { print (shown++ ? "\n" : "") substr($$0, 4) } \
 	  /^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
+
+fix: $(READY) ## Mend the active venv or conda environment: [CC=12.0] [DRY_RUN=1] [UNDO=1] [IMAGE=mine TAG=mine:fixed]
+	@$(BIN)/tf-blackwell fix $(if $(UNDO_OPTION),,$(call option,--cc,$(capabilities))) $(UNDO_OPTION) \
+	  $(call option,--python,$(call given,PY)) $(call switch,--dry-run,DRY_RUN) $(CPU_OPTION) \
+	  $(call option,--image,$(call given,IMAGE)) $(call option,--tag,$(call given,TAG))
 
 build: $(READY) ## Build and test an image: [CC=12.0] [FLAVOR=dev,huggingface] [TF=2.21] [CUDA=12.9] [STRATEGY=source] [REFRESH=1]
 	$(BIN)/tf-blackwell build $(ROW_OPTIONS) $(call option,--flavor,$(call given,FLAVOR)) $(CPU_OPTION) \

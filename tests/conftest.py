@@ -18,6 +18,7 @@ def private_folders(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TF_BLACKWELL_REPORTS", str(tmp_path_factory.mktemp("reports")))
         patch.setenv("TF_BLACKWELL_KERNEL_CACHE", str(tmp_path_factory.mktemp("kernels")))
+        patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
         patch.setenv("TF_BLACKWELL_VOLUME", f"tf-blackwell-test-{uuid.uuid4().hex[:8]}")
         yield
 

@@ -15,7 +15,8 @@ from tf_blackwell.core import programs
 from tf_blackwell.core.errors import CheckError, HostError
 from tf_blackwell.engine import client as engine_module
 from tf_blackwell.engine.base import obtain_base
-from tf_blackwell.engine.client import Engine, Outcome, RefusedError
+from tf_blackwell.engine.client import Engine, RefusedError
+from tf_blackwell.engine.outcome import Outcome
 from tf_blackwell.host import pip
 from tf_blackwell.host.network import Network
 from tf_blackwell.host.storage import scratch_dir

@@ -24,7 +24,7 @@ def test_what_users_install_works_or_stops(engine, image):
             "tensorflow==2.20.0": "tensorflow==2.21.0+sm120.cu129",
             "tf_keras==2.20.1": "tensorflow==2.21.0+sm120.cu129",
             "--force-reinstall tensorflow": "tensorflow==2.21.0+sm120.cu129",
-            "tensorflow-cpu": "would-replace-this-images-tensorflow",
+            "tensorflow-cpu": "would-replace-tf-blackwells-tensorflow",
             "protobuf==4.25.8": "protobuf<8.0.0,>=6.31.1",
         }.items():
             assert reason in run(f"pip install {request}", status=1)

@@ -13,6 +13,7 @@ from tf_blackwell.core.errors import Error, HostError
 
 _INTERRUPTED = 128 + signal.SIGINT
 _COMMANDS = {
+    "fix": "Mend the TensorFlow in your venv, conda environment or image.",
     "build": "Build an image, test it, and then tag it.",
     "run": "Run a command in an image, with this folder and the GPUs.",
     "lab": "Serve JupyterLab from an image, with this folder and the GPUs.",

@@ -2,7 +2,6 @@ import codecs
 import dataclasses
 import json
 import re
-import shutil
 import string
 import sys
 from collections.abc import Sequence
@@ -43,7 +42,9 @@ _BLANK = string.whitespace.encode() + b"\0" + codecs.BOM_UTF8 + codecs.BOM_UTF16
     type=click.Path(exists=True, dir_okay=False, allow_dash=True),
     help="Diagnose this output instead; - is stdin.",
 )
-@click.option("--python", metavar="PATH", help="Whose TensorFlow to examine. Default: python3.")
+@click.option(
+    "--python", metavar="PATH", help="Whose TensorFlow to examine. Default: the active one."
+)
 @options.matrix
 @options.as_json
 def command(log: str | None, python: str | None, matrix: Path, as_json: bool) -> None:
@@ -60,7 +61,7 @@ def command(log: str | None, python: str | None, matrix: Path, as_json: bool) ->
     else:
         from tf_blackwell.doctor.checkup import check_up
 
-        checkup = check_up(matrix, python or shutil.which("python3") or sys.executable)
+        checkup = check_up(matrix, python)
         findings, more = checkup.findings, checkup.to_json()
         problems = [*map(str, findings)] or ["Nothing is wrong that doctor can see from here."]
         sections = [checkup.facts(), *problems, checkup.advice()]

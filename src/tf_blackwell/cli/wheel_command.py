@@ -1,4 +1,4 @@
-import sysconfig
+import shlex
 from pathlib import Path
 
 import click
@@ -6,8 +6,10 @@ import click
 from tf_blackwell.cli import options
 from tf_blackwell.cli.source_options import source_options
 from tf_blackwell.core.capability import Capability
+from tf_blackwell.core.console import say
 from tf_blackwell.core.gpus import host_gpus
 from tf_blackwell.engine.client import connect
+from tf_blackwell.host import python as pythons
 from tf_blackwell.locks.store import Locks
 from tf_blackwell.matrix.fit import capabilities_of, supported
 from tf_blackwell.matrix.load import load_matrix
@@ -27,7 +29,7 @@ from tf_blackwell.wheels import archive
 @click.option(
     "--python",
     metavar="VERSION",
-    help="The Python that the wheel is for. Default: the one running this command.",
+    help="The Python that the wheel is for. Default: the active one.",
 )
 @options.wheel_folder
 @source_options
@@ -48,7 +50,7 @@ def command(
     """
     specs = load_matrix(matrix)
     if not name:
-        python = python or sysconfig.get_python_version()
+        python = python or pythons.examine(pythons.usual()).series
         capabilities = capabilities or capabilities_of(supported(host_gpus()))
     spec = select(
         specs,
@@ -62,7 +64,8 @@ def command(
     # Only a compile in this engine needs an image, and so its digest.
     look_up = _digest_in_engine if spec.source and not compiling.builder else None
     wheel = strategy_for(spec, compiling).wheel(Locks(matrix, specs).plan(spec, look_up))
-    click.echo(archive.copy(wheel, output))
+    click.echo(copy := archive.copy(wheel, output))
+    say(f"With Python {spec.python}, run: pip install {shlex.quote(f'{copy}[and-cuda]')}")
 
 
 def _digest_in_engine(image: str) -> str | None:

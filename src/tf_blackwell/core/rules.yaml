@@ -342,6 +342,13 @@ gpu-memory-full:
     - Out of memory while trying to allocate
     - CUDA out of memory. Tried to allocate
 
+fix-replaced:
+  title: A stock TensorFlow has replaced the one that `fix` installed
+  cause: >-
+    uv, conda and Poetry do not read the constraints that hold it, and neither does pip with
+    `--isolated` or `PIP_CONSTRAINT`.
+  fix: Run `tf-blackwell fix` again, and add the lines that it prints to your project.
+
 gpu-libraries-missing:
   effect: no-gpu
   tensorflow_only: true
@@ -350,8 +357,8 @@ gpu-libraries-missing:
     The official images have cuDNN 8 where 9 is needed, 2.21.0 does not look in cuSOLVER's folder,
     and CUDA 13 does not provide CUDA 12's libraries.
   fix: >-
-    Use any image from this project: `make build`. Or install `tensorflow[and-cuda]`, and add each
-    of pip's `nvidia/*/lib` folders to `LD_LIBRARY_PATH`.
+    In a venv or conda environment, run `tf-blackwell fix`. With Docker, use any image from this
+    project: `make build`.
   signs:
     - Cannot dlopen some GPU libraries
     - Skipping registering GPU devices
@@ -388,7 +395,8 @@ cudnn-too-old:
     Another package downgraded it, or an older copy comes first in `LD_LIBRARY_PATH`. TensorFlow
     2.21 loads cuDNN 9.3 to 9.5, and then finds no way to run a convolution with them.
   fix: >-
-    Run `pip install --force-reinstall --no-deps "nvidia-cudnn-cu12==9.26.*"`, and take other copies
+    Run `tf-blackwell fix`. By hand, run
+    `pip install --force-reinstall --no-deps "nvidia-cudnn-cu12==9.26.*"`, and take other copies
     out of `LD_LIBRARY_PATH`. In this project's images, pip cannot replace TensorFlow's cuDNN.
   fix_elsewhere: >-
     Install the cuDNN that your framework was built with, or a later one of the same major version,
@@ -455,8 +463,8 @@ ptxas-too-old:
     An older CUDA on `PATH` or in `/usr/local/cuda` comes before pip's, or 2.19's `and-cuda` extra
     installed 12.5. Inference may work while the backward pass fails.
   fix: >-
-    Use an image from this project. Or install `nvidia-cuda-nvcc-cu12>=12.8`, and put its
-    `nvidia/cuda_nvcc/bin` first on `PATH`.
+    Run `tf-blackwell fix`, or use an image from this project. By hand, install
+    `nvidia-cuda-nvcc-cu12>=12.8`, and put its `nvidia/cuda_nvcc/bin` first on `PATH`.
   fix_elsewhere: >-
     Upgrade your framework and `nvidia-cuda-nvcc-cu12`, to 12.8 or later, and take any older CUDA
     off `PATH`.
@@ -476,8 +484,8 @@ ptxas-missing:
   cause: >-
     XLA needs NVIDIA's assembler at run time, and it is in none of the places that XLA searches.
   fix: >-
-    Use an image from this project. Or install `nvidia-cuda-nvcc-cu12>=12.8`, and put its
-    `nvidia/cuda_nvcc/bin` on `PATH`.
+    Run `tf-blackwell fix`, or use an image from this project. By hand, install
+    `nvidia-cuda-nvcc-cu12>=12.8`, and put its `nvidia/cuda_nvcc/bin` on `PATH`.
   fix_elsewhere: >-
     Install `nvidia-cuda-nvcc-cu12>=12.8`, and put its `nvidia/cuda_nvcc/bin` on `PATH`.
   signs:
@@ -494,8 +502,8 @@ libdevice-missing:
   title: XLA finds no libdevice
   cause: libdevice is not under any of the CUDA folders that XLA searches. It does not use `PATH`.
   fix: >-
-    Use an image from this project. Or set `XLA_FLAGS=--xla_gpu_cuda_data_dir=DIR`, where `DIR`
-    holds `nvvm/libdevice`, as pip's `nvidia/cuda_nvcc` does.
+    Run `tf-blackwell fix`, or use an image from this project. By hand, set
+    `XLA_FLAGS=--xla_gpu_cuda_data_dir=DIR`, where `DIR` holds `nvvm/libdevice`, as pip's `nvidia/cuda_nvcc` does.
   fix_elsewhere: Set `XLA_FLAGS=--xla_gpu_cuda_data_dir=DIR`, where `DIR` holds `nvvm/libdevice`.
   signs:
     - libdevice not found at
@@ -522,7 +530,8 @@ arch-locked-ptx:
   cause: >-
     Most of their kernels have PTX that is locked to Hopper. No other driver, CUDA or cuDNN helps.
   fix: >-
-    Use a retargeted image, `make build CC=12.0`, or a retargeted wheel, `make wheel CC=12.0`. Add
+    In a venv or conda environment, run `tf-blackwell fix`, which keeps your release. For an image
+    of your own, add `--image` and `--tag`. For a new image, run `make build CC=12.0`, with
     `TF=2.20`, `TF=2.19` or `TF=2.18` to stay on that release.
   signs:
     - CUDA_ERROR_INVALID_PTX
@@ -634,7 +643,7 @@ jit-warning:
     only takes time, and the "30 minutes" warning is a notice. The official 2.17 to 2.20 print the
     same words on Blackwell, and then crash at a kernel.
   fix: >-
-    Use an image, `make build`, or a wheel, `make wheel`, that has native kernels for the GPU. Its
+    Run `tf-blackwell fix`, or use an image, `make build`, for native kernels on this GPU. That
     TensorFlow names the GPUs for which it is native, in place of the "30 minutes" warning.
   symptoms:
     - CUDA kernels will be jit-compiled from PTX

@@ -11,10 +11,13 @@ from tf_blackwell.core.rules import Finding, root_cause_first
 from tf_blackwell.doctor.environment import Environment, environment_findings, find_tensorflow
 from tf_blackwell.doctor.host import host_findings
 from tf_blackwell.doctor.machine import Machine, examine
+from tf_blackwell.host import python as pythons
 from tf_blackwell.host import resources
 from tf_blackwell.matrix.fit import can_run, capabilities_of, fitting, supported
 from tf_blackwell.matrix.load import load_matrix
 from tf_blackwell.matrix.spec import ImageSpec
+
+_OF_CONTAINERS = ("docker-unavailable", "container-toolkit-missing", "wsl-toolkit-too-old")
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,8 @@ class Checkup:
     findings: list[Finding]
     row: ImageSpec
     command: str
+    # For someone who has an environment, the command that mends it.
+    fix_command: str | None = None
 
     def facts(self) -> str:
         machine, docker, found = self.machine, self.machine.docker, self.environment
@@ -53,6 +58,17 @@ class Checkup:
         )
 
     def advice(self) -> str:
+        if not self.fix_command:
+            return self._image_advice()
+        if not self.environment:
+            return f"To give this environment a TensorFlow that works:\n  {self.fix_command}"
+        if self.environment.sets_itself_up:
+            return (
+                f"To test this environment, and mend what it lacks:\n  {self.fix_command} --retest"
+            )
+        return f"To mend this environment's TensorFlow:\n  {self.fix_command}"
+
+    def _image_advice(self) -> str:
         served = any(gpu.capability in self.row.capabilities for gpu in self.machine.gpus)
         if not served:
             opening = "With no supported GPU to go by, the row is"
@@ -67,17 +83,35 @@ class Checkup:
         for entry, gpu in zip(host["gpus"], self.machine.gpus, strict=True):
             entry["capability"] = str(gpu.capability)
         host["tensorflow"] = self.environment and self.environment.tensorflow
-        return {"host": host, "row": self.row.name, "command": self.command}
+        commands = {"command": self.command, "fix_command": self.fix_command}
+        return {"host": host, "row": self.row.name, **commands}
 
 
-def check_up(matrix: Path, python: str) -> Checkup:
+def check_up(matrix: Path, named_python: str | None) -> Checkup:
     machine, specs = examine(), load_matrix(matrix)
     row = fitting(specs, capabilities_of(supported(machine.gpus)), machine.driver)
     findings = list(host_findings(machine, row.cuda_release))
+    python = pythons.examine(named_python or pythons.usual())
     if environment := find_tensorflow(python):
         gpus = capabilities_of(machine.gpus) or row.capabilities
         findings += environment_findings(environment, gpus, present=bool(machine.gpus))
-    return Checkup(machine, environment, root_cause_first(findings), row, _command(row, matrix))
+    fix = None
+    can_be_fixed = python.is_isolated and not pythons.is_own(python.prefix)
+    if can_be_fixed and (environment or machine.docker.error):
+        fix = shlex.join(["tf-blackwell", "fix", *_fix_options(named_python, machine, row)])
+        # An environment needs no Docker.
+        findings = [
+            dataclasses.replace(found, severity="info") if found.id in _OF_CONTAINERS else found
+            for found in findings
+        ]
+    return Checkup(
+        machine, environment, root_cause_first(findings), row, _command(row, matrix), fix
+    )
+
+
+def _fix_options(python: str | None, machine: Machine, row: ImageSpec) -> list[str]:
+    gpus = [] if machine.gpus else [f"--cc={','.join(map(str, row.capabilities))}"]
+    return [*([f"--python={python}"] if python else []), *gpus]
 
 
 def _command(row: ImageSpec, matrix: Path) -> str:

@@ -1,6 +1,5 @@
 """Examines the TensorFlow in the user's own Python, without importing it."""
 
-import json
 import os
 import re
 import shutil
@@ -8,27 +7,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from tf_blackwell.core import programs
 from tf_blackwell.core.capability import Capability
-from tf_blackwell.core.errors import InputError
 from tf_blackwell.core.rules import Finding, finding
 from tf_blackwell.doctor.libraries import unsearched_libraries
+from tf_blackwell.host.python import Python
 from tf_blackwell.kernels.audit import audit_folder
 from tf_blackwell.kernels.diagnosis import kernel_finding
 from tf_blackwell.kernels.ptxas import version_of
 from tf_blackwell.matrix import versions
 from tf_blackwell.matrix.catalog import catalog
 from tf_blackwell.matrix.compatibility import faults_of
+from tf_blackwell.runtime.startup.at_import.libraries import folders_for
+from tf_blackwell.runtime.startup.install import MODULE
 
-_PROBE = """
-import importlib.metadata, importlib.util, json
-spec = importlib.util.find_spec("tensorflow")
-found = [(d.metadata["Name"], d.version) for d in importlib.metadata.distributions()]
-print("\\npackages:", json.dumps([spec and spec.origin, [pair for pair in found if all(pair)]]))
-"""
 _NEWEST_WORKING_TRANSFORMERS = (4, 53)
 
 
@@ -39,32 +32,29 @@ class Environment:
     tensorflow: str
     folder: Path
     packages: dict[str, str]
+    was_fixed: bool = False
+
+    @property
+    def sets_itself_up(self) -> bool:
+        """Whether it has the start-up code, which finds its libraries and ptxas."""
+        return (self.folder / MODULE).is_dir()
 
 
-def find_tensorflow(python: str) -> Environment | None:
-    # From the root, so that a folder named tensorflow in the current one is not taken for it.
-    executable = os.path.abspath(shutil.which(python) or python)  # noqa: PTH100 (keeps links)
-    try:
-        result = programs.run([executable, "-c", _PROBE], subject=python, cwd="/")
-    except OSError as error:
-        raise InputError(f"{python} cannot be run: {error.strerror}") from error
-    if result.returncode:
-        raise InputError(f"{python} cannot list its packages: {result.stderr.strip()[-500:]}")
-    if not (answer := re.search(r"^packages: (.*)", result.stdout, re.MULTILINE)):
-        raise InputError(f"{python} is not a Python interpreter")
-    origin, found = json.loads(answer[1])
-    if not origin:
+def find_tensorflow(python: Python) -> Environment | None:
+    if not python.tensorflow:
         return None
-    packages: dict[str, str] = {canonicalize_name(name): v for name, v in reversed(found)}
+    packages = {name: p.version for name, p in (python.installed | python.installed_apart).items()}
     names = ("tensorflow", "tf-nightly", "tensorflow-cpu")
     version = next((packages[name] for name in names if name in packages), "0")
-    return Environment(version, Path(origin).parent, packages)
+    return Environment(version, python.tensorflow, packages, bool(python.fixed_with))
 
 
 def environment_findings(
     found: Environment, gpus: Sequence[Capability], *, present: bool = True
 ) -> Iterator[Finding]:
     """Judge an environment for these GPUs, which this machine has if they are `present`."""
+    if found.was_fixed and not found.sets_itself_up:
+        yield finding("fix-replaced", f"a stock TensorFlow {found.tensorflow} has taken its place")
     audit = audit_folder(found.folder, gpus)
     for problem in filter(None, (kernel_finding(audit, gpu) for gpu in gpus)):
         is_mild = present and problem.severity == "info"
@@ -88,7 +78,7 @@ def _cuda(found: Environment, gpus: Sequence[Capability]) -> Iterator[Finding]:
     if not cudnn:
         evidence = "nvidia-cudnn-cu12 is not installed, so TensorFlow rests on the system's CUDA"
         yield finding("gpu-libraries-missing", evidence, "warning")
-    for library in unsearched_libraries(found.folder):
+    for library in () if found.sets_itself_up else unsearched_libraries(found.folder):
         yield finding("gpu-libraries-missing", f"TensorFlow does not look in {library.parent}")
 
     ptxas = _find_ptxas(found)
@@ -109,6 +99,11 @@ def _find_ptxas(found: Environment) -> str | None:
     roots = [os.environ.get("CUDA_HOME"), "/usr/local/cuda", "/opt/cuda"]
     folders = [
         *(f"{root}/bin" for root in flag),
+        *(
+            f"{own}/cuda_nvcc/bin"
+            for own in folders_for(found.folder.parent)
+            if found.sets_itself_up
+        ),
         *os.get_exec_path(),
         *(f"{root}/bin" for root in roots if root),
         str(found.folder.with_name("nvidia") / "cuda_nvcc/bin"),

@@ -44,7 +44,10 @@ def audit_image(
     """Return the audit of the TensorFlow that the image's `python3` would import."""
     step(f"Auditing {image}")
     absent = f"no GPU kernels were found: python3 in {image} has no TensorFlow"
-    command = ["python3", "-c", _SCRIPT, str(name_native), *map(str, gpus)]
+    found = engine.find(image)
+    # `fix` notes which of an image's Pythons it mended.
+    python = found.labels.get("tf-blackwell.interpreter", "python3") if found else "python3"
+    command = [python, "-c", _SCRIPT, str(name_native), *map(str, gpus)]
     try:
         outcome = engine.run(image, command, silence=600, files=_own_code())
     except RefusedError as error:

@@ -22,6 +22,8 @@ from tf_blackwell.core.console import say, without_secrets
 from tf_blackwell.core.errors import HostError
 from tf_blackwell.core.programs import NoAnswerError, each_within
 from tf_blackwell.engine.connection import API_TIMEOUT, new_client
+from tf_blackwell.engine.outcome import Outcome
+from tf_blackwell.engine.workshop import Workshop, container_options
 
 # Seconds. A pull or a push reports its progress all the while.
 _TRANSFER_SILENCE = 300
@@ -63,15 +65,6 @@ class GpuRequest:
 
     cdi: bool
     uuids: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """How a container's command ended."""
-
-    exit_code: int
-    stdout: str
-    stderr: str
 
 
 @contextmanager
@@ -229,13 +222,24 @@ class Engine:
         """Yield a tar of each path in an image, in pieces."""
         # It waits on our input, so it goes even if we are killed.
         command = ["python3", "-S", "-c", "import sys; sys.stdin.read()"]
+        options = {"entrypoint": command, "stdin_open": True, "environment": _NO_GPU}
         with (
-            self._container(image, command, {"stdin_open": True, "environment": _NO_GPU}) as idle,
+            self._container(image, options) as idle,
             closing(idle.attach_socket(params={"stdin": 1, "stdout": 1, "stream": 1})),
         ):
             idle.start()
             for path in paths:
                 yield idle.get_archive(path)[0]
+
+    @contextmanager
+    def workshop(self, image: str, python: str) -> Iterator[Workshop]:
+        """Yield an offline container in which to change a copy of an image."""
+        config = self._client.images.get(image).attrs["Config"]
+        with (
+            self._container(image, container_options(config, python)) as container,
+            Workshop(self._client, container, config).running() as shop,
+        ):
+            yield shop
 
     def _run(
         self,
@@ -248,7 +252,7 @@ class Engine:
     ) -> Outcome:
         api = self._client.api
         stdout, stderr = bytearray(), bytearray()
-        with self._container(image, command, options) as container:
+        with self._container(image, {"entrypoint": list(command), **options}) as container:
             if files:
                 container.put_archive("/", files)
             frames = api.attach(str(container.id), stream=True, demux=True)
@@ -268,14 +272,12 @@ class Engine:
         return Outcome(status, stdout.decode(errors="replace"), stderr.decode(errors="replace"))
 
     @contextmanager
-    def _container(
-        self, image: str, command: Sequence[str], options: Mapping[str, Any]
-    ) -> Iterator[Container]:
+    def _container(self, image: str, options: Mapping[str, Any]) -> Iterator[Container]:
         """Yield a container that removes itself when it ends, even if we are killed."""
         container = None
         try:
             container = self._client.containers.create(
-                image, entrypoint=list(command), network_mode="none", auto_remove=True, **options
+                image, network_mode="none", auto_remove=True, **options
             )
             yield container
         except APIError as error:

@@ -13,6 +13,7 @@ from pathlib import Path
 from tf_blackwell.core.gpus import is_wsl
 from tf_blackwell.engine import volume
 from tf_blackwell.engine.client import EngineFacts, GpuRequest
+from tf_blackwell.host.storage import kept_wheels
 
 WORKSPACE = "/workspace"
 
@@ -33,9 +34,11 @@ def run_line(
         *(["--security-opt=label=disable"] if facts.podman or facts.selinux else []),
         # NCCL and data loaders share memory, and Docker allows only 64 MB.
         "--shm-size=1g",
-        f"--mount={_fields(['type=bind', f'source={folder}', f'target={WORKSPACE}'])}",
+        _bind(folder, Path(WORKSPACE)),
         f"--workdir={WORKSPACE}",
         f"--volume={volume.name()}:{volume.TARGET}",
+        # A project names the wheel that `fix` kept by its path.
+        *(_bind(wheels, wheels, "readonly") for wheels in [kept_wheels()] if wheels.is_dir()),
     ]
 
 
@@ -60,6 +63,10 @@ def _user_options(facts: EngineFacts, folder: Path) -> list[str]:
         user, group = map(int, sudo)
     shared = status.st_gid != group and status.st_gid in os.getgroups()
     return [f"--user={user}:{group}", *([f"--group-add={status.st_gid}"] if shared else [])]
+
+
+def _bind(source: Path, target: Path, *more: str) -> str:
+    return f"--mount={_fields(['type=bind', f'source={source}', f'target={target}', *more])}"
 
 
 def _fields(fields: Sequence[str]) -> str:

@@ -18,6 +18,7 @@ SECTIONS = {
     "official": "Official wheels",
     "image-parts": "TensorFlow for images",
     "retargeted": "Retargeted wheels",
+    "dependencies": "Packages that fix installs",
     "compiled": "Compiled wheels",
     "cubins": "Machine code",
     "tools": "NVIDIA's tools",

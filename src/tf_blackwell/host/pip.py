@@ -118,14 +118,15 @@ def _refusal(package: str) -> str | None:
     return None
 
 
-def install_tools(requirements: Sequence[str]) -> Path:
-    """A cached folder that holds exactly these pinned packages, checked against any hashes."""
+def install_tools(requirements: Sequence[str], python: str | None = None) -> Path:
+    """Return a cached folder with exactly these pinned packages, for this Python or another."""
+    other = [*_target(python), "--no-compile"] if python else []
 
     def install(folder: Path) -> None:
         step(f"Downloading {', '.join(line.split()[0] for line in requirements)}")
-        _fetch(requirements, "install", "--no-user", f"--target={folder}")
+        _fetch(requirements, "install", "--no-user", f"--target={folder}", *other)
 
-    return cached_folder("tools", " ".join(requirements), install)
+    return cached_folder("tools", " ".join([*requirements, *other[:1]]), install)
 
 
 def download_wheel(locked: str, python: str) -> Path:
@@ -136,6 +137,18 @@ def download_wheel(locked: str, python: str) -> Path:
         _fetch([exactly(locked)], "download", f"--dest={folder}", *_target(python))
 
     return next(cached_folder("official", f"{locked} {python}", download).glob("*.whl"))
+
+
+def download_dependency(name: str, version: str, python: str) -> Path:
+    """Return the x86_64 Linux wheel of a package that `fix` installs beside TensorFlow."""
+
+    def download(folder: Path) -> None:
+        step(f"Downloading {name} {version}")
+        _fetch([f"{name}=={version}"], "download", f"--dest={folder}", *_target(python))
+
+    # NVIDIA's serve every Python.
+    key = f"{name} {version} {'' if name.startswith('nvidia-') else python}"
+    return next(cached_folder("dependencies", key, download).glob("*.whl"))
 
 
 def exactly(requirement: str) -> str:

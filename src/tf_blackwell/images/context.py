@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import shlex
 import shutil
 from collections import defaultdict
 from pathlib import Path
@@ -54,11 +55,8 @@ def write_common(plan: Plan, folder: Path, claims: Claims | None = None) -> None
 
     if plan.added:
         write_lines(folder / "row/added.txt", plan.added)
-    # pip quotes a constraint that it cannot meet, so this version is the explanation.
-    rivals = (
-        f"{name}===would-replace-this-images-tensorflow" for name in flavors.OTHER_TENSORFLOWS
-    )
-    write_lines(folder / "row/constraints.txt", [*catalog().missing_requirements, *rivals])
+    constraints = [*catalog().missing_requirements, *flavors.rival_constraints()]
+    write_lines(folder / "row/constraints.txt", constraints)
     if not spec.traits.assembles:
         settings = settings_for(spec.tensorflow, spec.cuda_release, spec.cudnn_release)
         write_lines(folder / "row/startup.json", [json.dumps(settings)])
@@ -66,12 +64,15 @@ def write_common(plan: Plan, folder: Path, claims: Claims | None = None) -> None
     write_self_test(folder / "row/root", described)
 
 
-def write_self_test(root: Path, described: manifest.Manifest) -> None:
+def write_self_test(
+    root: Path, described: manifest.Manifest, python: str = "/opt/venv/bin/python"
+) -> None:
     """Write the self-test, the licence and any examples, as they lie in the image."""
-    home, command = root / manifest.PATH.parent.relative_to("/"), root / "usr/local/bin/tf-selftest"
-    resources.copy_runtime(home / "selftest")
-    write_lines(home / manifest.PATH.name, [json.dumps(dataclasses.asdict(described), indent=2)])
-    copies = {command: resources.SCRIPTS / "tf-selftest.sh", home / "LICENSE": resources.LICENSE}
+    home, command = (root / path.relative_to("/") for path in (manifest.HOME, manifest.COMMAND))
+    write_self_test_home(home, described)
+    line = shlex.join(self_test_command(python, manifest.HOME))
+    write_lines(command, ["#!/bin/sh", f'exec {line} "$@"'])
+    copies = {home / "LICENSE": resources.LICENSE}
     if "huggingface" in described.flavors:
         for name in ("translate.py", "en-es.tsv"):
             copies[home / "examples" / name] = resources.EXAMPLES / name
@@ -80,6 +81,21 @@ def write_self_test(root: Path, described: manifest.Manifest) -> None:
         shutil.copyfile(source, destination)
     resources.make_readable(root)
     command.chmod(0o755)
+
+
+def write_self_test_home(home: Path, described: manifest.Manifest) -> None:
+    resources.copy_runtime(home / "selftest")
+    write_lines(home / manifest.FILE_NAME, [json.dumps(dataclasses.asdict(described), indent=2)])
+
+
+def self_test_command(
+    python: str, home: Path, module: str = "tf_blackwell.runtime.selftest"
+) -> list[str]:
+    """Return the command that runs the self-test in `home`, or another module of its code."""
+    code = f"sys.path.insert(0, {json.dumps(str(home / 'selftest'), ensure_ascii=False)})"
+    run = f'runpy.run_module("{module}", run_name="__main__")'
+    # -I keeps the user's files and variables out of the supervisor. The checks get the variables.
+    return [python, "-I", "-c", f"import runpy, sys; {code}; {run}"]
 
 
 def _claim(folder: Path) -> None:

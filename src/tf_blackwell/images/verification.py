@@ -12,8 +12,11 @@ from tf_blackwell.core.rules import Finding, finding
 from tf_blackwell.engine.client import Engine, Image
 from tf_blackwell.engine.gpu_access import GpuAccessError, gpu_access
 from tf_blackwell.images import reports
-from tf_blackwell.runtime.selftest.manifest import LABEL_PREFIX
+from tf_blackwell.runtime.selftest.manifest import COMMAND, LABEL_PREFIX
 from tf_blackwell.runtime.selftest.report import CHECK_SECONDS, CheckResult, Report
+
+# In an image that `fix` made, whose own labels stay: its Python, and its name when published.
+INTERPRETER_LABEL, NAME_LABEL = "interpreter", "name"
 
 _STOPPED = [128 + number for number in (signal.SIGINT, signal.SIGKILL, signal.SIGTERM)]
 
@@ -32,7 +35,7 @@ def inspect(engine: Engine, image: str) -> tuple[str, dict[str, str]]:
     labels = {key.removeprefix(LABEL_PREFIX): value for key, value in ours.items()}
     if "flavor" not in labels:
         raise InputError(
-            f"{image} has no tf-selftest. Build it with this release of tf-blackwell, "
+            f"{image} has no tf-selftest. Mend it with `tf-blackwell fix --image`, "
             f"or read its kernels with `tf-blackwell audit {image} --cc 12.0`"
         )
     return found.id, labels
@@ -66,7 +69,7 @@ def verify(
     image_id, labels = inspect(engine, image)
     reports.check_folder()
     timeout = timeout or CHECK_SECONDS
-    command = ["tf-selftest", "--json", f"--timeout={timeout}"]
+    command = [str(COMMAND), "--json", f"--timeout={timeout}"]
     command += [f"--gpu={gpu.uuid}" for gpu in gpus] or ["--cpu"]
     request, refusal = gpu_access(engine, image_id, gpus) if gpus else (None, None)
     # It prints a line for each check, and may run a second one to explain a failure.

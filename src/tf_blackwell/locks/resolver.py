@@ -1,7 +1,7 @@
 """Resolves requirements with uv, for the image's platform, through the host's pip settings."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 import tomli
@@ -13,7 +13,7 @@ from tf_blackwell.core.console import step
 from tf_blackwell.core.errors import HostError
 from tf_blackwell.host.network import Network
 from tf_blackwell.host.pip import OLDEST_GLIBC, explained
-from tf_blackwell.host.storage import scratch_dir
+from tf_blackwell.host.storage import scratch_dir, write_lines
 from tf_blackwell.locks.file import PackageSet
 from tf_blackwell.locks.needs import RequirementSet
 from tf_blackwell.matrix.catalog import catalog
@@ -43,6 +43,29 @@ def complete(wanted: RequirementSet, network: Network, kept: Sequence[str]) -> P
     return PackageSet(python=wanted.python, requires=list(wanted.requires), packages=pins).sealed()
 
 
+def nearest(
+    requirements: Sequence[str],
+    constraints: Sequence[str],
+    installed: Mapping[str, str],
+    python: str,
+    network: Network,
+) -> dict[str, str]:
+    """Return a version for each package that is needed: the installed one, where that will do."""
+    with scratch_dir() as work:
+        write_lines(work / "constraints.txt", constraints)
+        # uv prefers the versions that its output already has.
+        write_lines(
+            work / "pins.txt", (f"{name}=={version}" for name, version in installed.items())
+        )
+        options = [f"--constraints={(work / 'constraints.txt').as_uri()}", "--output-file=pins.txt"]
+        command = [*_command(python), *options, "--no-header", "--no-annotate"]
+        text, variables = "\n".join(requirements), _environment(network)
+        result = programs.run(command, programs.LONG, text=text, env=variables, cwd=work)
+        if result.returncode:
+            raise HostError(f"TensorFlow does not fit in here:\n{explained(result.stderr)}")
+        return versions((work / "pins.txt").read_text(encoding="utf-8").splitlines())
+
+
 def versions(pins: Sequence[str]) -> dict[str, str]:
     """Return the version of each pinned package, by its name."""
     return dict(line.split()[0].split("==") for line in pins)
@@ -62,21 +85,24 @@ def _newest(wanted: RequirementSet, network: Network) -> list[str]:
     return pins
 
 
-def _compile(
-    wanted: RequirementSet, requirements: Sequence[str], network: Network, *options: str
-) -> list[str]:
-    command = [
+def _command(python: str) -> list[str]:
+    return [
         find_uv_bin(),
         *("pip", "compile", "-", "--quiet", "--no-config", "--no-cache", "--no-python-downloads"),
-        f"--python-version={wanted.python or catalog().defaults.python}",
+        f"--python-version={python}",
         f"--python-platform=x86_64-manylinux_2_{OLDEST_GLIBC}",
         "--only-binary=:all:",
         # As pip chooses among several indexes.
         "--index-strategy=unsafe-best-match",
-        # Unlike requirements.txt, this lists only the files that suit the platform.
-        "--format=pylock.toml",
-        *options,
     ]
+
+
+def _compile(
+    wanted: RequirementSet, requirements: Sequence[str], network: Network, *options: str
+) -> list[str]:
+    # Unlike requirements.txt, this format lists only the files that suit the platform.
+    command = [*_command(wanted.python or catalog().defaults.python), "--format=pylock.toml"]
+    command += options
     text, variables = "\n".join(requirements), _environment(network)
     result = programs.run(command, programs.LONG, text=text, env=variables)
     if result.returncode:

@@ -34,6 +34,11 @@ def flavors() -> dict[str, dict[str, list[str]]]:
     return dict(yaml.safe_load(Path(__file__).with_name("flavors.yaml").read_bytes()))
 
 
+def rival_constraints() -> list[str]:
+    """Return constraints that forbid the others. pip quotes one, so its version is the reason."""
+    return [f"{name}===would-replace-tf-blackwells-tensorflow" for name in OTHER_TENSORFLOWS]
+
+
 def check_flavor(typed: str) -> str:
     """Return the one name of a flavor, or of several together, such as `dev-huggingface`."""
     names = set(re.split(r"[\s,;+-]+", typed.lower())) - {""}

@@ -11,7 +11,7 @@ from tf_blackwell.engine.client import Engine
 from tf_blackwell.host.storage import scratch_dir
 from tf_blackwell.images import reports
 from tf_blackwell.images.tags import UNVERIFIED, published_tags
-from tf_blackwell.images.verification import inspect, local_image, verify
+from tf_blackwell.images.verification import NAME_LABEL, inspect, local_image, verify
 from tf_blackwell.matrix.spec import ImageSpec
 from tf_blackwell.publishing import attachments, gate, runner, tools
 from tf_blackwell.publishing.registry import Repository
@@ -45,7 +45,7 @@ def verify_and_publish(
                 file.write(f"{markdown}\n\n")
 
     image_id, labels = inspect(engine, image)
-    name = local_image(engine, image_id).labels[_NAME]
+    name = labels.get(NAME_LABEL) or local_image(engine, image_id).labels[_NAME]
     summarize(f"## {name}")
     if not (lack := runner.driver_shortfall(labels)):
         _check_ready(repository, options)
@@ -84,7 +84,7 @@ def publish(
             f"in {UNVERIFIED}"
         )
     details = local_image(engine, image_id)
-    name = details.labels[_NAME]
+    name = labels.get(NAME_LABEL) or details.labels[_NAME]
     tags = published_tags(name, image_id, labels, specs, verified=not options.allow_unverified)
     _check_ready(repository, options)
     if labels.get("base-origin") == "debian-mirror":

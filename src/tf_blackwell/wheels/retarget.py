@@ -45,10 +45,7 @@ class Retargeting:
         self._cuda = compatibility.resolve_cuda(cuda, targets)
         cudnn = cudnn or compatibility.default_cudnn(targets)
         self._cudnn = compatibility.resolve_cudnn(cudnn, self._release, targets)
-        self._cuda_label = "cu" + "".join(self._cuda.split(".")[:2])
-        added = (f"sm{target.arch}" for target in compatibility.targets_to_assemble(targets))
-        label = ".".join(filter(None, [version.local, *added, self._cuda_label]))
-        self._version = f"{version.public}+{label}"
+        self._version = retargeted_version(str(version), targets, self._cuda)
         name, _, tags = archive.published_name(wheel).split("-", 2)
         self._file_name = f"{name}-{self._version}-{tags}"
         self._dist_info = f"{name}-{self._version}.dist-info"
@@ -127,7 +124,7 @@ class Retargeting:
         wheel, cudnn = self._wheel, versions.series(self._cudnn)
         audit = audit_folder(root, self._targets, name_native=False)
         lacks = [str(gpu) for gpu in self._targets if audit.serves(gpu) is not Status.NATIVE]
-        if not (archive.parse_name(wheel)[1].local or "").endswith(self._cuda_label):
+        if not (archive.parse_name(wheel)[1].local or "").endswith(_cuda_label(self._cuda)):
             lacks.append(f"CUDA {self._cuda}")
         extra = requirements.declared(wheel, catalog().defaults.python, "and-cuda")
         if not any(str(need.specifier) == f"=={cudnn}.*" for need in extra):
@@ -137,6 +134,16 @@ class Retargeting:
             raise archive.BadWheelError(wheel, f"{reason}. Use the official one")
         say(f"{wheel.name} is already retargeted for these, so it is copied unchanged.")
         return archive.copy(wheel, output)
+
+
+def retargeted_version(version: str, targets: Sequence[Capability], cuda: str) -> str:
+    """Return a version such as 2.21.0+sm120.cu129."""
+    added = [f"sm{target.arch}" for target in compatibility.targets_to_assemble(targets)]
+    return version + ("." if "+" in version else "+") + ".".join([*added, _cuda_label(cuda)])
+
+
+def _cuda_label(cuda: str) -> str:
+    return "cu" + "".join(cuda.split(".")[:2])
 
 
 def recipe_digest() -> str:

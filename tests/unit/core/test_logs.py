@@ -135,7 +135,7 @@ def wrapped(text, width, prefix):
 
 
 def test_every_rule_has_a_case_and_refers_to_rules():
-    assert LINES.keys() == rules().keys() - {"unknown-failure"}
+    assert LINES.keys() == rules().keys() - {"unknown-failure", "fix-replaced"}
     assert rules().keys() >= {name for rule in rules().values() for name in rule.explained_by}
 
 

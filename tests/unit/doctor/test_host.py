@@ -14,6 +14,7 @@ from tf_blackwell.doctor.environment import environment_findings, find_tensorflo
 from tf_blackwell.doctor.host import host_findings
 from tf_blackwell.doctor.machine import Docker, Machine
 from tf_blackwell.host import pip
+from tf_blackwell.host.python import examine
 
 BLACKWELL = Gpu("GPU-aa", "RTX 5070 Ti", Capability(12, 0), "580.65.06", 15000, 0)
 AMPERE = Gpu("GPU-bb", "RTX 3070", Capability(8, 6), "580.65.06", 7000, 1)
@@ -106,7 +107,7 @@ def test_an_installed_tensorflow_is_examined_and_never_imported(tmp_path, monkey
     monkeypatch.setenv("PYTHONPATH", str(site))
 
     def causes(gpu):
-        found = environment_findings(find_tensorflow(sys.executable), [gpu.capability])
+        found = environment_findings(find_tensorflow(examine(sys.executable)), [gpu.capability])
         return [each.id for each in root_cause_first(found)]
 
     assert causes(AMPERE) == ["cudnn-too-old", "transformers-without-tf"]

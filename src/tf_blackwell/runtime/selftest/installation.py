@@ -1,6 +1,7 @@
 """Checks that CUDA is where TensorFlow and XLA look for it. They need no GPU."""
 
 import ctypes
+import re
 import shutil
 import subprocess
 from collections.abc import Iterator
@@ -8,20 +9,22 @@ from pathlib import Path
 
 from tf_blackwell.runtime.selftest.check import CheckOutput, FailedError, Target, require
 from tf_blackwell.runtime.selftest.manifest import claims
+from tf_blackwell.runtime.startup.at_import.libraries import folders_for
 
 # If one of these does not load, TensorFlow logs a warning and runs on CPU, or fails at first use.
+# Each comes after those that it needs.
 LIBRARIES = {
     "cuda-runtime": "libcudart.so.12",
-    "cublas": "libcublas.so.12",
+    "nvjitlink": "libnvJitLink.so.12",
     "cublaslt": "libcublasLt.so.12",
+    "cublas": "libcublas.so.12",
     "cudnn": "libcudnn.so.9",
     "cufft": "libcufft.so.11",
     "cupti": "libcupti.so.12",
     "curand": "libcurand.so.10",
-    "cusolver": "libcusolver.so.11",
     "cusparse": "libcusparse.so.12",
+    "cusolver": "libcusolver.so.11",
     "nccl": "libnccl.so.2",
-    "nvjitlink": "libnvJitLink.so.12",
     "cuda-nvrtc": "libnvrtc.so.12",
 }
 _NVIDIA = Path("/opt/tf-blackwell/cuda/nvidia")
@@ -31,10 +34,13 @@ _EMPTY_KERNEL = ".version 7.0\n.target sm_70\n.address_size 64\n.visible .entry 
 
 def libraries(target: Target) -> CheckOutput:
     """Check that NVIDIA's libraries load by name, from the image, at their pinned versions."""
-    loaded = {}
+    loaded, site = {}, target.manifest.site
+    folders = folders_for(Path(site)) if site else [_NVIDIA]
     for package, name in LIBRARIES.items():
+        # In a mended environment, the start-up code loads them by their paths.
+        paths = [path for folder in folders for path in folder.glob(f"*/lib/{name}") if site]
         try:
-            loaded[package] = ctypes.CDLL(name)
+            loaded[package] = ctypes.CDLL(str(paths[0]) if paths else name)
         except OSError as error:
             complaint = f"{name} does not load by its name: {error}"
             raise FailedError(complaint, "gpu-libraries-missing") from error
@@ -45,10 +51,11 @@ def libraries(target: Target) -> CheckOutput:
         complaint = f"{package} is {'.'.join(map(str, actual))}, and the image says {pinned}"
         too_old = package == "cudnn" and actual < expected
         require(actual == expected, complaint, "cudnn-too-old" if too_old else None)
-    mapped = {line.split()[-1] for line in Path("/proc/self/maps").read_text().splitlines()}
+    mapped = set(re.findall(r"/.*", Path("/proc/self/maps").read_text()))
     for path in map(Path, mapped):
         if path.name.startswith(tuple(LIBRARIES.values())):
-            require(path.is_relative_to(_NVIDIA), f"{path} shadows the image's own library")
+            is_own = any(path.is_relative_to(folder.resolve()) for folder in folders)
+            require(is_own, f"{path} shadows TensorFlow's own library")
     return CheckOutput(f"{len(loaded)} libraries, with cuDNN {pins['nvidia-cudnn-cu12']}")
 
 
@@ -74,9 +81,10 @@ def ptxas(target: Target) -> CheckOutput:
     """Check that XLA finds the pinned ptxas. With an old one, inference works, training fails."""
     pinned = target.manifest.nvidia_packages["nvidia-cuda-nvcc-cu12"]
     Path("empty.ptx").write_text(_EMPTY_KERNEL)
-    for tool in (shutil.which("ptxas"), shutil.which(_CUDA_ROOT / "bin/ptxas")):
-        if tool is None:
-            raise FailedError(f"ptxas must be on PATH and in {_CUDA_ROOT}/bin", "ptxas-missing")
+    own = f"{_cuda_root(target)}/bin/ptxas"
+    for name in [own] if target.manifest.site else ["ptxas", own]:
+        if not (tool := shutil.which(name)):
+            raise FailedError(f"{name} cannot be found or run", "ptxas-missing")
         for gpu in filter(None, {*claims(target.manifest.labels), target.capability}):
             result = subprocess.run([tool, f"-arch={gpu.sm}", "empty.ptx"])
             require(result.returncode == 0, f"XLA would use {tool}, which cannot target {gpu}")
@@ -85,8 +93,15 @@ def ptxas(target: Target) -> CheckOutput:
     return CheckOutput(pinned)
 
 
-def libdevice(_: Target) -> CheckOutput:
-    path = _CUDA_ROOT / "nvvm/libdevice/libdevice.10.bc"
+def libdevice(target: Target) -> CheckOutput:
+    path = _cuda_root(target) / "nvvm/libdevice/libdevice.10.bc"
     is_bitcode = path.is_file() and path.read_bytes().startswith(b"BC")
     require(is_bitcode, f"{path} is missing or damaged", "libdevice-missing")
     return CheckOutput()
+
+
+def _cuda_root(target: Target) -> Path:
+    if not target.manifest.site:
+        return _CUDA_ROOT
+    roots = [folder / "cuda_nvcc" for folder in folders_for(Path(target.manifest.site))]
+    return next(filter(Path.is_dir, roots), roots[-1])

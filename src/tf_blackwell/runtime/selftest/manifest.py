@@ -7,7 +7,9 @@ from pathlib import Path
 
 from tf_blackwell.core.capability import Capability, parse_capabilities
 
-PATH = Path("/opt/tf-blackwell/image.json")
+# In an image. The self-test's code lies in HOME/selftest, and HOME/FILE_NAME is the manifest.
+HOME, FILE_NAME = Path("/opt/tf-blackwell"), "image.json"
+COMMAND = Path("/usr/local/bin/tf-selftest")
 LABEL_PREFIX = "tf-blackwell."
 
 
@@ -17,6 +19,8 @@ class Manifest:
 
     labels: dict[str, str]
     nvidia_packages: dict[str, str]
+    # In an environment that `fix` mended, the folder that has TensorFlow and NVIDIA's packages.
+    site: str | None = None
 
     @property
     def flavors(self) -> list[str]:
@@ -24,7 +28,7 @@ class Manifest:
 
     @classmethod
     def read(cls) -> "Manifest":
-        return cls(**json.loads(PATH.read_bytes()))
+        return cls(**json.loads((Path(__file__).parents[4] / FILE_NAME).read_bytes()))
 
 
 def claims(labels: Mapping[str, str]) -> dict[Capability, str | None]:

@@ -87,9 +87,9 @@ def load(name: str, packages: Path | None = None) -> bool:
     return False
 
 
-def own_tools(site: Path = _SITE) -> Path | None:
+def own_tools() -> Path | None:
     """Return the folder of the ptxas and libdevice that were installed with TensorFlow."""
-    folders = (folder / "cuda_nvcc" for folder in folders_for(site))
+    folders = (folder / "cuda_nvcc" for folder in folders_for(_SITE))
     return next((f for f in folders if all((f / name).exists() for name in TOOLS)), None)
 
 

@@ -1,0 +1,129 @@
+"""Fixes a copy of the user's own image. The container that does it has no network."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path, PurePosixPath
+from subprocess import CompletedProcess
+
+from tf_blackwell.core.console import step
+from tf_blackwell.core.errors import HostError, InputError
+from tf_blackwell.engine.client import Engine, RefusedError
+from tf_blackwell.engine.outcome import Outcome
+from tf_blackwell.engine.workshop import SUPPLIES, Workshop
+from tf_blackwell.host import python as pythons
+from tf_blackwell.host.python import Python
+from tf_blackwell.host.storage import link_tree, scratch_dir
+from tf_blackwell.images.context import self_test_command, write_self_test
+from tf_blackwell.images.verification import INTERPRETER_LABEL, NAME_LABEL, local_image
+from tf_blackwell.matrix import text
+from tf_blackwell.repair import supplies
+from tf_blackwell.repair.plan import Repair
+from tf_blackwell.runtime.mend import transaction
+from tf_blackwell.runtime.selftest.manifest import HOME, LABEL_PREFIX
+
+# The first line is the Python on PATH. An entrypoint often activates one of the others.
+_LIST_PYTHONS = """
+command -v python3 || command -v python || echo
+for prefix in "$VIRTUAL_ENV" "$CONDA_PREFIX" /opt/* /opt/*/envs/* /venv /*/venv /*/.venv \\
+        "$PWD"/.venv "$PWD"/venv /home/*/* /home/*/.venv /home/*/*/envs/* /home/*/.conda/envs/* \\
+        /root/* /root/*/envs/*; do
+    for package in "$prefix"/lib/python3*/site-packages/tensorflow; do
+        [ -d "$package" ] && [ -x "$prefix/bin/python" ] && echo "$prefix/bin/python"
+    done
+done
+true
+"""
+
+
+def check_names(engine: Engine, image: str, tag: str) -> tuple[str, str]:
+    """Return the image's ID and the new tag in full. Raise if that is the image's own."""
+    text.check("--tag", tag, rf"{text.REPOSITORY}(?::{text.TAG})?", "like team/app:fixed", "tag")
+    found = local_image(engine, image)
+    tag = tag if re.search(r":[^/]*$", tag) else f"{tag}:latest"
+    if (taken := engine.find(tag)) and taken.id == found.id:
+        raise InputError(f"{tag} is the original, which stays as it is. Name another with --tag")
+    if found.labels.get(f"{LABEL_PREFIX}stage") == "image":
+        raise InputError(
+            f"{image} rests on an image of tf-blackwell's. Build that one again instead"
+        )
+    return found.id, tag
+
+
+def find_python(engine: Engine, image: str, named: str | None) -> Python:
+    """Return the named Python, or the one with TensorFlow, or else the one on PATH."""
+    if named:
+        return _examine(engine, image, named)
+    on_path, *others = _run(engine, image, ["sh", "-c", _LIST_PYTHONS]).stdout.splitlines() or [""]
+    first = _examine(engine, image, on_path) if on_path else None
+    if len(set(others)) > 1 and not (first and first.tensorflow):
+        listed = ", ".join(dict.fromkeys(others))
+        raise InputError(f"several Pythons have TensorFlow. Choose with --python: {listed}")
+    if first and (first.tensorflow or not others):
+        return first
+    if not others:
+        raise InputError("no Python was found in the image. Give its path there with --python")
+    return _examine(engine, image, others[0])
+
+
+def fixed_copy(engine: Engine, image: str, repair: Repair, tag: str) -> str:
+    """Return the ID of the image with the repair as one more layer. It has no tag yet."""
+    python, (_, order) = repair.python, supplies.order_for(repair)
+    sent = {PurePosixPath("uv"): Path(order.uv)}
+    sent |= {PurePosixPath("wheels", Path(w).name): Path(w) for w in order.wheels.values()}
+    wheels = {key: f"{SUPPLIES}/wheels/{Path(wheel).name}" for key, wheel in order.wheels.items()}
+    order = replace(order, uv=f"{SUPPLIES}/uv", wheels=wheels)
+    install = [
+        *self_test_command(python.executable, HOME, transaction.__name__),
+        *map(str, (python.prefix, python.site, json.dumps(asdict(order)))),
+    ]
+    step("Installing into a copy of the image")
+    with scratch_dir() as root, engine.workshop(image, python.executable) as shop:
+        write_self_test(root, repair.manifest, python.executable)
+        link_tree(supplies.self_test_packages(repair), root / HOME.relative_to("/") / "selftest")
+        shop.add(root)
+        shop.supply(sent)
+        # As the environment's owner, who can then go on installing there.
+        _check(shop.run(install, python.owner))
+        _compile(shop, repair)
+        return shop.commit(_labels(repair, tag))
+
+
+def _compile(shop: Workshop, repair: Repair) -> None:
+    """Write bytecode, which the image's user may not be able to, and would lose each time."""
+    python = repair.python
+    only_tensorflow = all(c.name.startswith(("tensorflow", "nvidia-")) for c in repair.changes)
+    folder = python.site / "tensorflow" if only_tensorflow else python.site
+    # As with pip, a file that does not compile is no error.
+    shop.run(
+        [python.executable, "-I", "-B", "-m", "compileall", "-qq", "-j0", str(folder)], python.owner
+    )
+
+
+def _labels(repair: Repair, tag: str) -> Mapping[str, str]:
+    name = tag.rpartition(":")[2]
+    labels = repair.manifest.labels | {
+        INTERPRETER_LABEL: repair.python.executable,
+        NAME_LABEL: f"{repair.spec.tensorflow}-fixed" if name == "latest" else name,
+    }
+    return {LABEL_PREFIX + key: value for key, value in labels.items()}
+
+
+def _examine(engine: Engine, image: str, python: str) -> Python:
+    outcome = _run(engine, image, pythons.probe_command(python))
+    result = CompletedProcess(python, outcome.exit_code, outcome.stdout, outcome.stderr)
+    return pythons.parse(python, result)
+
+
+def _run(engine: Engine, image: str, command: Sequence[str]) -> Outcome:
+    try:
+        return engine.run(image, command)
+    except RefusedError as error:
+        advice = "Give the path of its Python with --python"
+        raise InputError(f"{command[0]} cannot be run in the image. {advice}.\n{error}") from error
+
+
+def _check(outcome: Outcome) -> None:
+    if outcome.exit_code:
+        raise HostError(f"the installation in the container failed: {outcome.stderr.strip()}")
