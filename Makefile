@@ -129,7 +129,7 @@ test-slow: tools $(DEV_READY) ## Run what is too long for CI: every row, strateg
 test-gpu: $(DEV_READY) ## Run the tests that need a GPU; they fail without one
 	$(BIN)/pytest -m gpu --verbose tests/integration
 
-bench: $(DEV_READY) ## Measure each goal beside its baseline: [ONLY='matrix doctor audit retarget first-step setup buildx build']
+bench: $(DEV_READY) ## Measure each goal beside its baseline: [ONLY='matrix doctor audit retarget first-step fix setup buildx build']
 	$(BIN)/python -m benchmarks $(foreach group,$(call given,ONLY),$(call quoted,$(group)))
 
 lint: $(DEV_READY) ## Run ruff, mypy, import-linter and shellcheck, and check the lock against the matrix

@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from benchmarks import building, commands, first_step, retargeting
+from benchmarks import building, commands, first_step, fixing, retargeting
 from benchmarks.measure import Result
 from tf_blackwell.core.console import say, table
 
@@ -14,6 +14,7 @@ _GROUPS = {
     "audit": retargeting.audit,
     "retarget": retargeting.retarget,
     "first-step": first_step.first_step,
+    "fix": fixing.fix,
     "setup": commands.setup,
     "buildx": building.with_buildx,
     "build": building.classic,

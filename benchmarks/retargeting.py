@@ -34,7 +34,7 @@ with zipfile.ZipFile(root.with_suffix(".zip"), "w", zipfile.ZIP_DEFLATED) as arc
 
 
 def retarget() -> Iterator[Result]:
-    wheel, baseline = _official(), ptxas_seconds()
+    wheel, baseline = official_wheel(), ptxas_seconds()
     step("Retargeting with an empty cache, and then with a full one")
     with scratch_dir() as work:
         (work / "tools").symlink_to(cache_dir("tools"))
@@ -52,7 +52,7 @@ def audit() -> Iterator[Result]:
     """Of the official wheel, where every fatbin is named because none is native."""
     tools = pip.install_tools(["nvidia-cuda-cuobjdump==13.5.76"])
     with scratch_dir() as root:
-        unpack(_official(), root)
+        unpack(official_wheel(), root)
         ours = seconds([*TOOL, "audit", root, "--cc=12.0"], repeats=5, status=1)
         libraries = [path for path in root.rglob("*") if is_library(path.name)]
         # It fails on a library that has no kernels.
@@ -67,7 +67,7 @@ def ptxas_seconds() -> float:
     step("Timing ptxas alone")
     tools = pip.install_tools(toolchain_requirements(ROW.cuda_release))
     ptxas, cores = tools / "nvidia/cuda_nvcc/bin/ptxas", len(os.sched_getaffinity(0))
-    with scratch_dir() as root, zipfile.ZipFile(_official()) as wheel:
+    with scratch_dir() as root, zipfile.ZipFile(official_wheel()) as wheel:
         wheel.extractall(root, [name for name in wheel.namelist() if is_library(name)])
         texts = {Ptx.from_entry(site.fatbin.ptx[0]).text for site in find_sites(root)}
 
@@ -87,5 +87,5 @@ def _cpu_seconds_of_children() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
-def _official() -> Path:
+def official_wheel() -> Path:
     return pip.download_wheel(Locks(resources.MATRIX, [ROW]).plan(ROW).official_wheel, ROW.python)

@@ -106,7 +106,7 @@ def test_torn_entries_are_compiled_again_and_stateful_random_numbers_are_not_kep
 def test_another_setting_gets_its_own_entries(cache, steps):
     before = cache.files()
     cache.run(f"{steps} work").succeeded()
-    assert cache.kinds(besides=before).keys() >= {"executables", "kernels"}
+    assert cache.kinds(besides=before)["executables"] == 1
     assert compiled(cache.run(f"{steps} work")) == WARM_LOADS
 
 

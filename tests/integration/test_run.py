@@ -119,6 +119,7 @@ def test_lab_has_transformers_a_token_and_tensorboard_on_loopback(engine, matrix
             assert b"PROXY_URL=/proxy/%PORT%/" in container.exec_run(["sh", "-c", kernel]).output
             container.exec_run(["tensorboard", "--logdir=.", "--port=6006"], detach=True)
             assert "TensorBoard" in web.get(f"{url}/proxy/6006/", headers=login).text
+            web.cookies.clear()
             assert web.get(f"{url}/proxy/6006/", allow_redirects=False).status_code in (302, 403)
         finally:
             lab.terminate()

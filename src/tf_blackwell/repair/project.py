@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 
 from tf_blackwell.host.storage import kept_wheels, link_tree, staged
+from tf_blackwell.matrix.requirements import applies
 from tf_blackwell.repair.plan import Repair
-from tf_blackwell.wheels import requirements
 
 
 def kept_wheel(repair: Repair) -> Path | None:
@@ -23,18 +23,24 @@ def keep_wheel(repair: Repair, wheel: Path) -> Path:
 def lines_to_add(repair: Repair, wheel: Path) -> str:
     """Return what a requirements file or a uv project needs, so that it installs this again."""
     usual = {choice.name: choice.version for choice in repair.libraries if not choice.apart}
-    extra = requirements.declared(wheel, repair.spec.python, "and-cuda")
-    # The extra pins versions that this environment may not have, and that torch may forbid.
-    differs = any(usual[need.name] not in need.specifier for need in extra if need.name in usual)
-    if len(usual) == len(repair.libraries) and not differs:
+    is_shared = any(
+        need.name.startswith(("nvidia-", "cuda-toolkit"))
+        for name, package in repair.python.installed.items()
+        if not name.startswith(("tensorflow", "nvidia-"))
+        for need in package.requirements()
+        if applies(need, repair.spec.python)
+    )
+    # The extra pins versions that torch would forbid.
+    if not is_shared:
         name, pins = "tensorflow[and-cuda]", []
     else:
         name, pins = "tensorflow", [f"{package}=={version}" for package, version in usual.items()]
-    series = repair.spec.python
+    series, has_apart = repair.spec.python, len(usual) < len(repair.libraries)
     return "\n".join(
         [
             "pip now keeps this TensorFlow. uv does not, and neither does a new environment.",
             "For those, put these lines in place of your own for tensorflow.",
+            *(["A new environment then needs `fix` once, to get what lies apart."] * has_apart),
             "",
             "# requirements.txt",
             f"{name} @ {wheel.as_uri()}",

@@ -20,7 +20,7 @@ import sys
 import zipfile
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from tf_blackwell.core.errors import Error, HostError, InputError
@@ -43,6 +43,8 @@ class Order:
     recipe: str
     # The files that each KEY will bring. They say what a killed installer may have left.
     brings: dict[str, list[str]] = field(default_factory=dict)
+    # Whether the lock file that uv leaves in an environment was there already.
+    had_lock_file: bool = False
 
 
 class Transaction:
@@ -83,6 +85,7 @@ class Transaction:
         if self._pending.exists():
             order = Order(**json.loads(self._pending.read_bytes()))
             self._put_back(self.state / "last", order.brings)
+            self._remove_lock_files(order)
             self._pending.unlink()
         if self._done.exists():
             self._finish(Order(**json.loads(self._done.read_bytes())))
@@ -93,6 +96,7 @@ class Transaction:
 
     def install(self, order: Order) -> None:
         """Install every wheel, or leave the environment as it is."""
+        order = replace(order, brings={}, had_lock_file=(self._prefix / ".lock").exists())
         try:
             (self.state / "last").mkdir(parents=True)
             for key, wheel in order.wheels.items():
@@ -101,12 +105,7 @@ class Transaction:
                 with zipfile.ZipFile(wheel) as archive:
                     order.brings[key] = archive.namelist()
             files.write(self._pending, json.dumps(asdict(order)).encode())
-            had_lock_file = (self._prefix / ".lock").exists()
-            try:
-                self._run_uv(order)
-            finally:
-                if not had_lock_file:
-                    (self._prefix / ".lock").unlink(missing_ok=True)
+            self._run_uv(order)
             self._pending.replace(self._done)
         finally:
             self.recover()
@@ -189,6 +188,7 @@ class Transaction:
                     raise HostError(f"uv failed, and nothing was changed:\n{result.stderr.strip()}")
 
     def _finish(self, order: Order) -> None:
+        self._remove_lock_files(order)
         installed = self.installed()
         (self.state / "before").mkdir(exist_ok=True)
         shared = files.of_others(self._site, order.wheels)
@@ -227,6 +227,10 @@ class Transaction:
             files.remove(present - others[site], self._prefix)
         for key in brought:
             files.link(files.under(kept / key), kept / key, self._prefix)
+
+    def _remove_lock_files(self, order: Order) -> None:
+        made = [] if order.had_lock_file else [self._prefix / ".lock"]
+        files.remove([*made, self._site / APART / ".lock"], self._prefix)
 
     def _origin(self, path: Path, kept: Path) -> Path:
         return self._prefix / path.relative_to(kept)

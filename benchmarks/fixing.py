@@ -1,0 +1,44 @@
+"""`fix` on a venv that has the stock TensorFlow: from nothing, with the cache full, and again."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+
+from benchmarks.measure import TOOL, Result, seconds
+from benchmarks.retargeting import ROW, official_wheel
+from tf_blackwell.core.console import step
+from tf_blackwell.host.storage import cache_dir, scratch_dir
+
+
+def fix() -> Iterator[Result]:
+    stock = official_wheel()
+    with scratch_dir() as work:
+        subprocess.run([sys.executable, "-m", "venv", work / "venv"], check=True)
+        pip = [str(work / "venv/bin/pip"), "install", "--quiet"]
+        subprocess.run(
+            [*pip, f"{stock}[and-cuda]", f"nvidia-cudnn-cu12=={ROW.cudnn}.*"], check=True
+        )
+
+        def with_cache(name: str) -> dict[str, str]:
+            """Return variables for a new cache, which has only the downloads."""
+            (work / name).mkdir()
+            for section in ("tools", "official"):
+                (work / name / section).symlink_to(cache_dir(section))
+            folder = str(work / name)
+            return os.environ | {"TF_BLACKWELL_CACHE": folder, "XDG_DATA_HOME": folder}
+
+        step("Retargeting alone, and then fixing, each with no machine code in the cache")
+        retarget = [*TOOL, "retarget", stock, "--cc=12.0", f"--output={work}"]
+        alone, env = seconds(retarget, env=with_cache("alone")), with_cache("fix")
+        command = [*TOOL, "fix", f"--python={work}/venv"]
+        mend = [*command, "--cc=12.0", "--cpu"]
+        yield Result("Cold fix", seconds(mend, env=env), "A cold retarget", alone, 1.15)
+        again = seconds(mend, env=env, repeats=3)
+        self_test = seconds([*mend, "--retest"], env=env) - again
+        undo = seconds([*command, "--undo"], env=env)
+        reinstall = seconds([*pip, "--force-reinstall", "--no-deps", stock])
+        baseline = "pip's reinstall and the self-test"
+        yield Result("Warm fix", seconds(mend, env=env), baseline, reinstall + self_test, 1)
+        yield Result("A second fix", again, "pip's reinstall", reinstall, None)
+        yield Result("fix --undo", undo, "pip's reinstall", reinstall, None)

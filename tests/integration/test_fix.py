@@ -1,0 +1,220 @@
+"""`fix` on real pip, uv and conda environments. Each then trains on the stand-in device."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+from uv import find_uv_bin
+
+from support import conda, environments
+from support.environments import SITE, snapshot, uv
+from support.stand_in import NO_PTX, PROGRAMS, cards
+from tf_blackwell.host import pip, resources
+from tf_blackwell.host.storage import scratch_dir
+
+OURS = "2.21.0+sm120.cu129"
+FIX = [sys.executable, "-m", "tf_blackwell", "fix"]
+
+
+class Environment:
+    """An activated environment."""
+
+    def __init__(self, prefix, variable="VIRTUAL_ENV"):
+        self.prefix, self.python = prefix, prefix / "bin/python"
+        others = {k: v for k, v in os.environ.items() if k not in ("VIRTUAL_ENV", "CONDA_PREFIX")}
+        path = f"{prefix}/bin:{os.environ['PATH']}"
+        self.variables = others | {variable: str(prefix), "PATH": path}
+
+    def run(self, *command, status=0, **options):
+        options |= {"env": self.variables, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        result = subprocess.run(command, text=True, **options)
+        assert status in (None, result.returncode), result.stdout[-4000:]
+        return result.stdout
+
+    def fix(self, *arguments, **options):
+        return self.run(*FIX, "--cc=12.0", "--cpu", *arguments, **options)
+
+    def tensorflow(self):
+        (info,) = self.prefix.glob("lib/python3.[1-9][0-9]/site-packages/tensorflow-2*")
+        return info.name.removeprefix("tensorflow-").removesuffix(".dist-info")
+
+    def on_stand_in(self, device, program, *arguments):
+        variables = NO_PTX | {"HOME": str(self.prefix.parent), "PATH": os.defpath}
+        command = [self.python, PROGRAMS / program, *arguments]
+        return device.on_host(command, cards("12.0"), variables).succeeded()
+
+    def assert_trains(self, device):
+        run = self.on_stand_in(device, "train.py", "dense")
+        assert (run.stdout, run.loads.keys()) == ("dense GPU XLA float32\n", {"native"})
+
+
+@pytest.fixture
+def room():
+    """For gigabytes, which pytest's own folders would keep."""
+    with scratch_dir() as folder:
+        yield folder
+
+
+@pytest.fixture(scope="module", autouse=True)
+def remove_kept_wheels():
+    yield
+    shutil.rmtree(f"{os.environ['XDG_DATA_HOME']}/tf-blackwell", ignore_errors=True)
+
+
+def test_a_pip_venv_is_fixed_stays_fixed_and_is_restored(device, room, spec, locks):
+    subprocess.run([sys.executable, "-m", "venv", room / "my venv"], check=True)
+    venv, stock = (
+        Environment(room / "my venv"),
+        pip.download_wheel(locks.official_wheel(spec), "3.11"),
+    )
+    venv.run("pip", "install", "--no-compile", stock, "nvidia-cuda-nvcc-cu12==12.5.82")
+    before = snapshot(venv.prefix)
+
+    printed = venv.fix()
+    assert re.search(r"nvidia-cuda-nvcc-cu12 +12.5.82 +12.9.86", printed)
+    assert printed.endswith(
+        "12.0: unverified. The binaries passed the audit, but it ran only on CPU\n"
+    )
+    venv.run("pip", "check")
+    venv.assert_trains(device)
+
+    fixed = snapshot(venv.prefix)
+    assert "no package needs to change" in (again := venv.fix())
+    assert ("These very packages passed" in again, snapshot(venv.prefix)) == (True, fixed)
+
+    offered = venv.run("pip", "install", "--dry-run", "tf-keras", "tensorflow-text", "keras-hub")
+    assert re.findall(
+        r"\b(tensorflow|tensorflow.text|tf.keras)-(\d+\.\d+)", offered.splitlines()[-1]
+    ) == [
+        ("tensorflow-text", "2.21"),
+        ("tf_keras", "2.21"),
+    ]
+    assert "fix --undo" in venv.run("pip", "install", "-U", "tensorflow", status=1)
+    assert (venv.tensorflow(), "[ptxas" in venv.run(*FIX[:-1], "doctor", status=None)) == (
+        OURS,
+        False,
+    )
+
+    venv.run(*FIX, "--undo")
+    assert snapshot(venv.prefix) == before
+
+
+@pytest.mark.slow
+def test_a_uv_project_keeps_the_fix_with_the_printed_lines(device, engine, image, room):
+    (project := room / "project").mkdir()
+    head = '[project]\nname = "mine"\nversion = "1"\n'
+    needs = 'requires-python = "==3.11.*"\ndependencies = ["tensorflow[and-cuda]==2.21.0"]'
+    (project / "pyproject.toml").write_text(head + needs)
+    uv("sync", f"--python={sys._base_executable}", cwd=project)
+    venv = Environment(project / ".venv")
+    # As the README has it, with no checkout.
+    uvx = [find_uv_bin(), "tool", "run", f"--from=git+{resources.MATRIX.parent.as_uri()}"]
+    printed = venv.run(*uvx, "tf-blackwell", "fix", "--cc=12.0", "--cpu", cwd=room)
+    venv.assert_trains(device)
+
+    uv("sync", "--reinstall-package=tensorflow", cwd=project)
+    assert "[fix-replaced]" in venv.run(*FIX[:-1], "doctor", status=None)
+
+    requirements, toml = re.search(
+        r"(?s)# requirements.txt\n(.*?)\n\n# pyproject.toml, for uv\n\[project\]\n(.*?\}\n)",
+        printed,
+    ).groups()
+    (project / "pyproject.toml").write_text(head + toml)
+    uv("add", "tf-keras", cwd=project)
+    assert venv.tensorflow() == OURS
+    venv.assert_trains(device)
+
+    (room / "requirements.txt").write_text(f"{requirements}\ntf-keras\n")
+    other = environments.create(room / "other")
+    by_pip = environments.pip(other, "install", "--dry-run", "-r", room / "requirements.txt")
+    assert f"tensorflow-{OURS}" in by_pip.stdout.splitlines()[-1], by_pip.stderr
+
+    # The same project inside our image, which `run` gives the wheel at the same path.
+    shutil.rmtree(project / ".venv")
+    cache = uv("cache", "dir").strip()
+    mounts = [f"--volume={find_uv_bin()}:/usr/local/bin/uv", f"--volume={cache}:{cache}"]
+    inside = ["uv", "run", "--frozen", "--offline", f"--cache-dir={cache}", "--link-mode=symlink"]
+    version = "import tensorflow as tf; print(tf.__file__, tf.sysconfig.get_build_info())"
+    run = [*FIX[:-1], "run", "--cpu", f"--image={image}", *mounts, *inside, "python", "-c", version]
+    try:
+        said = venv.run(*run, cwd=project, stdin=subprocess.DEVNULL).splitlines()[-1]
+    finally:
+        engine.client.volumes.get(os.environ["TF_BLACKWELL_VOLUME"]).remove()
+    assert (said.startswith("/workspace/.venv/"), "sm_120" in said) == (True, True)
+
+
+@pytest.mark.slow
+def test_an_empty_conda_environment_gets_the_default_for_its_own_python(device, room):
+    micromamba = conda.install("micromamba") / "bin/micromamba"
+    create = [micromamba, "create", "--yes", "--quiet", f"--root-prefix={room}/root"]
+    subprocess.run(
+        [*create, "-p", room / "env", "-c", "conda-forge", "python=3.12", "pip"], check=True
+    )
+    env = Environment(room / "env", "CONDA_PREFIX")
+    frozen = env.run("pip", "freeze", "--all")
+    env.run("make", "fix", "CC=12.0", "CPU=1", cwd=resources.MATRIX.parent)
+    env.assert_trains(device)
+    env.run("pip", "install", "keras-hub", "pandas")
+    env.run("python", "-c", "import keras_hub")
+    assert env.tensorflow() == OURS
+    built = env.run(*FIX[:-1], "wheel", "--cc=12.0", f"--output={room}")
+    assert re.search(r"With Python 3.12, run: pip install '.*-cp312-.*\[and-cuda\]'\n$", built)
+
+    assert "numpy stays, as a package that you added needs it" in env.run(*FIX, "--undo")
+    env.run("python", "-c", "import pandas")
+    after = env.run("pip", "freeze", "--all").splitlines()
+    assert set(frozen.splitlines()) < set(after)
+    assert not [line for line in after if line.startswith(("tensorflow=", "nvidia-"))]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("torch", ["torch==2.8.0", "torch==2.16.0"])
+def test_a_torch_that_is_there_is_not_broken(device, room, torch):
+    venv = Environment(environments.create(room / "venv").parents[1])
+    uv("pip", "install", f"--python={venv.python}", "tensorflow==2.21.0", torch)
+    alone = venv.on_stand_in(device, "steps.py", "torch").stdout
+    libraries = snapshot(venv.prefix / SITE / "nvidia")
+    assert "for TensorFlow alone" in venv.fix()
+    uv("pip", "check", f"--python={venv.python}")
+    assert libraries.items() <= snapshot(venv.prefix / SITE / "nvidia").items()
+    assert venv.on_stand_in(device, "steps.py", "torch").stdout == alone
+    venv.assert_trains(device)
+    both = venv.on_stand_in(device, "steps.py", "tensorflow", "torch", "convolve")
+    assert both.stdout.endswith("convolved on GPU\n")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_a_stop_while_it_installs_loses_nothing(room, stop):
+    venv = Environment(environments.create(room / "venv").parents[1])
+    uv("pip", "install", f"--python={venv.python}", "tensorflow[and-cuda]==2.21.0")
+    before, info = snapshot(venv.prefix), venv.prefix / SITE / "tensorflow/__init__.py"
+    command = [*FIX, "--cc=12.0", "--cpu"]
+    with subprocess.Popen(command, env=venv.variables, start_new_session=True) as fix:
+        # The worst moment: the old one is going, and the new one has not come.
+        while info.exists() and fix.poll() is None:
+            time.sleep(0.001)
+        os.killpg(fix.pid, stop)
+    assert fix.returncode == (130 if stop == signal.SIGINT else -stop)
+    if stop == signal.SIGKILL:
+        assert "interrupted" in venv.run(*FIX, "--undo")
+    assert snapshot(venv.prefix) == before
+
+
+@pytest.mark.slow
+def test_a_lost_network_changes_nothing(room, closed_port):
+    venv = Environment(environments.create(room / "venv").parents[1])
+    uv("pip", "install", f"--python={venv.python}", "tensorflow==2.21.0")
+    before = snapshot(venv.prefix)
+    venv.variables |= {
+        "PIP_INDEX_URL": f"http://127.0.0.1:{closed_port}/simple",
+        "PIP_RETRIES": "0",
+        "TF_BLACKWELL_CACHE": str(room / "cache"),
+    }
+    assert "cannot be reached" in venv.fix(status=3)
+    assert snapshot(venv.prefix) == before

@@ -1,0 +1,53 @@
+"""Real virtual environments, for the tests of `fix`."""
+
+import hashlib
+import subprocess
+import sys
+
+from uv import find_uv_bin
+
+from support.index import wheel
+
+SITE = f"lib/python3.{sys.version_info.minor}/site-packages"
+
+
+def create(prefix):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", prefix], check=True)
+    return prefix / "bin/python"
+
+
+def pip(python, *arguments, **options):
+    """Runs the real pip in an environment that need not have one."""
+    command = [sys.executable, "-m", "pip", "--python", python, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, **options)
+
+
+def uv(*arguments, **options):
+    command = [find_uv_bin(), *map(str, arguments)]
+    result = subprocess.run(command, capture_output=True, text=True, **options)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def write_wheel(folder, name, version, files=(), requires=()):
+    """Each file holds its package's version."""
+    more = {path: f"# {version}".encode() for path in files}
+    file_name, content = wheel(name.replace("-", "_"), version, requires, more=more)
+    folder.mkdir(exist_ok=True)
+    (folder / file_name).write_bytes(content)
+    return str(folder / file_name)
+
+
+def snapshot(prefix):
+    """All that is in an environment but bytecode. A large file is known by its size and start."""
+
+    def content(path):
+        with path.open("rb") as file:
+            return (
+                path.stat().st_size,
+                path.stat().st_mode,
+                hashlib.md5(file.read(1 << 20)).digest(),
+            )
+
+    paths = (path for path in prefix.rglob("*") if "__pycache__" not in path.parts)
+    return {str(p.relative_to(prefix)): p.is_file() and content(p) for p in paths}
