@@ -11,7 +11,7 @@ from tf_blackwell.core.console import step
 from tf_blackwell.core.errors import HostError, InputError
 from tf_blackwell.engine.client import Engine, RefusedError
 from tf_blackwell.engine.outcome import Outcome
-from tf_blackwell.engine.workshop import SUPPLIES, Workshop
+from tf_blackwell.engine.workshop import SUPPLIES
 from tf_blackwell.host import python as pythons
 from tf_blackwell.host.python import Python
 from tf_blackwell.host.storage import link_tree, scratch_dir
@@ -86,19 +86,7 @@ def fixed_copy(engine: Engine, image: str, repair: Repair, tag: str) -> str:
         shop.supply(sent)
         # As the environment's owner, who can then go on installing there.
         _check(shop.run(install, python.owner))
-        _compile(shop, repair)
         return shop.commit(_labels(repair, tag))
-
-
-def _compile(shop: Workshop, repair: Repair) -> None:
-    """Write bytecode, which the image's user may not be able to, and would lose each time."""
-    python = repair.python
-    only_tensorflow = all(c.name.startswith(("tensorflow", "nvidia-")) for c in repair.changes)
-    folder = python.site / "tensorflow" if only_tensorflow else python.site
-    # As with pip, a file that does not compile is no error.
-    shop.run(
-        [python.executable, "-I", "-B", "-m", "compileall", "-qq", "-j0", str(folder)], python.owner
-    )
 
 
 def _labels(repair: Repair, tag: str) -> Mapping[str, str]:

@@ -109,6 +109,7 @@ class Transaction:
             self._pending.replace(self._done)
         finally:
             self.recover()
+        self._compile(order)
 
     def installed(self) -> dict[str, str]:
         """Return the version that was installed for each KEY."""
@@ -186,6 +187,15 @@ class Transaction:
                 )
                 if result.returncode:
                     raise HostError(f"uv failed, and nothing was changed:\n{result.stderr.strip()}")
+
+    def _compile(self, order: Order) -> None:
+        """Write bytecode, as pip does. Without it, an import of TensorFlow takes twice as long."""
+        names = [name for brought in order.brings.values() for name in brought]
+        tops = {self._site / name.partition("/")[0] for name in names if name.endswith(".py")}
+        if folders := [str(top) for top in tops if top.exists()]:
+            # As with pip, a file that does not compile is no error.
+            command = [order.python, "-I", "-B", "-m", "compileall", "-qq", "-j0", *folders]
+            subprocess.run(command, capture_output=True, pass_fds=self._locks)
 
     def _finish(self, order: Order) -> None:
         self._remove_lock_files(order)

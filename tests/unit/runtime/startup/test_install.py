@@ -38,6 +38,12 @@ def test_it_runs_first_and_a_tensorflow_with_other_internals_still_imports(packa
     assert imported(package.parent) == "import nothing.|True|9.26\n"
 
 
+def test_the_garbage_collector_is_left_as_it_was(package):
+    install.install(package / "__init__.py", package, SETTINGS)
+    code = "import gc; gc.set_threshold(5, 6, 7); import tensorflow; print(gc.get_threshold()[:2])"
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=package.parent) == b"(5, 6)\n"
+
+
 def test_a_second_installation_replaces_the_first(package):
     for cudnn in ("9.26", "9.20"):
         install.install(package / "__init__.py", package, SETTINGS | {"cudnn": cudnn})

@@ -5,6 +5,7 @@ is about to use one.
 """
 
 import functools
+import gc
 import os
 import pkgutil
 import sys
@@ -23,6 +24,7 @@ Method = Callable[..., Any]
 _PYTHON = "tensorflow.python"
 # This module makes TensorFlow's LLVM global, on which Triton's own copy crashes. So it is hidden.
 _GLOBAL_FLAGS = f"{_PYTHON}.pywrap_dlopen_global_flags"
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _SWITCHES = {
     "determinism": "util._pywrap_determinism:enable",
     "tf32": "util._pywrap_tensor_float_32_execution:enable",
@@ -43,10 +45,14 @@ class Startup:
         self.caches: Caches | None = None
         sys.modules[_GLOBAL_FLAGS] = None  # type: ignore[assignment]
         self._libraries = libraries.Shared(settings)
+        # The import makes little garbage, and looking for it takes a tenth of the time.
+        self._gc_thresholds = gc.get_threshold()
+        gc.set_threshold(self._gc_thresholds[0] and _OBJECTS_BETWEEN_COLLECTIONS)
 
     def finish(self) -> None:
         """Hook the places where TensorFlow sets up its GPUs."""
         del sys.modules[_GLOBAL_FLAGS]
+        gc.set_threshold(*self._gc_thresholds)
         _wrap("pywrap_tfe:TF_ListPhysicalDevices", self._listing)
         _wrap("client.device_lib:list_local_devices", self._making_devices)
         _wrap("training.server_lib:Server.__init__", self._making_devices)
@@ -66,11 +72,13 @@ class Startup:
         is_first, self._has_listed = not self._has_listed, True
         if not is_first or not libraries.load("libcuda.so.1"):
             return original()
-        libraries.load_own()
-        if self._sees_every_change:
-            from .caches import open_caches
+        from . import caches, fingerprint
 
-            self.caches = open_caches()
+        if self._sees_every_change:
+            self.caches = caches.open_caches()
+        # With its GPUs hidden, TensorFlow must leave the choice of libraries to torch or JAX.
+        if fingerprint.cards():
+            libraries.load_own()
         with flags.withdrawing(flags.TF_XLA):
             ours = self.caches.executable_flags() if self.caches else {}
             flags.offer(flags.TF_XLA, ours, self._known_flags)

@@ -18,7 +18,7 @@ from .settings import say
 _KERNELS_VARIABLE = "TF_JIT_CACHE_DIR"
 _BY_DESCRIPTOR = "/proc/self/fd/"
 # A kept result would skip a dump, and hide a change to a file that XLA is told to read.
-_NEEDS_A_COMPILE = re.compile(r"--\w*(dump|_load_|_file\b|_path\b|_filename\b|_from\b|_xla_flags_)")
+_NEEDS_A_COMPILE = re.compile(r"--\w*(dump|_load_|_file\b|_path\b|_filename\b|_from\b|flags_reset)")
 
 
 def open_caches() -> "Caches | None":
@@ -39,7 +39,8 @@ def open_caches() -> "Caches | None":
             cards = fingerprint.cards()
         return Caches(folder, cards) if cards else None
     except OSError as error:
-        _explain(error)
+        if fingerprint.cards():
+            _explain(error)
         return None
 
 

@@ -21,7 +21,8 @@ APART = "tf_blackwell_cuda"
 
 _CUDA = 12
 _RUNTIME, _CUDNN, _CUSOLVER = "libcudart.so.12", "libcudnn.so.9", "libcusolver.so.11"
-# Each comes after those that it needs. cuDNN opens NVRTC by name, for its fused kernels.
+_NVRTC = "libnvrtc.so.12"
+# Each comes after those that it needs.
 _FOR_A_GPU = (
     "libnvJitLink.so.12",
     "libcublasLt.so.12",
@@ -29,7 +30,6 @@ _FOR_A_GPU = (
     "libcusparse.so.12",
     _CUSOLVER,
     "libcufft.so.11",
-    "libnvrtc.so.12",
     _CUDNN,
 )
 _SITE = Path(__file__).parents[2]
@@ -68,10 +68,13 @@ def load_own() -> None:
     """Load TensorFlow's libraries. Its own search misses some, and prefers the host's toolkit."""
     for name in _FOR_A_GPU:
         load(name)
-    # TensorFlow finds the usual ones of these when it needs them.
+    # These are seldom used, and are found when they are, unless their folders are unusual.
     for name in ("libnccl.so.2", "libcupti.so.12", "libnvshmem_host.so.3"):
         if any((_SITE / APART).glob(f"nvidia/*/lib/{name}")):
             load(name)
+    searched = filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":"))
+    if (_SITE / APART).exists() or any(os.access(f"{f}/{_NVRTC}", os.R_OK) for f in searched):
+        load(_NVRTC)
 
 
 def load(name: str, packages: Path | None = None) -> bool:
