@@ -54,6 +54,14 @@ def test_its_self_test_runs_on_each_capability(device, engine, built, row):
         assert checks["audit"]["detail"].endswith(ending)
 
 
+def test_it_keeps_each_kind_and_a_second_run_adds_none(device, engine, built):
+    once = "python /programs/compiles.py work >&2; echo $(ls ~/.cache/tf-blackwell-kernels-*/*/*.*)"
+    run = device.in_image(engine, built, ["sh", "-ec", f"{once}; {once}"], cards("12.0"))
+    first, second = run.succeeded().stdout.splitlines()
+    kinds = {path.rpartition("/")[2].partition(".")[0] for path in first.split()}
+    assert (kinds, second) == ({"executables", "kernels", "tuning"}, first)
+
+
 def test_a_sweep_of_ops_loads_only_native_code(device, engine, built):
     command = ["python", "/programs/sweep.py"]
     run = device.in_image(engine, built, command, cards("12.0"), NO_PTX).succeeded()

@@ -61,6 +61,8 @@ def test_other_variables(make):
     assert make("build-all", "STRATEGY=retarget")[0] == ["build", "--all", "--strategy=retarget"]
     assert make("build", "FLAVOR=dev,huggingface")[0] == ["build", "--flavor=dev,huggingface"]
     assert make("run", "CMD=a 'b'; $c", "GPU=1")[0] == ["run", "--gpu=1", "sh", "-c", "a 'b'; $c"]
+    assert make("fix", "CC=12.0", "PY=my env")[0] == ["fix", "--cc=12.0", "--python=my env"]
+    assert make("fix", "UNDO=1", CC="12.0")[0] == ["fix", "--undo"]
     assert make("lab", "PORT=9000", "PRINT=1")[0] == ["lab", "--print", "--port=9000"]
     assert make("verify", "IMAGE=it's", "GPU=1")[0] == ["verify", "--gpu=1", "--", "it's"]
     assert make("doctor", "LOG=my log.txt")[0] == ["doctor", "--log=my log.txt"]

@@ -3,6 +3,7 @@
 import os
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -53,6 +54,18 @@ def test_the_user_suits_the_engine(line, engine, user):
 )
 def test_gpus_are_asked_for_as_the_engine_takes_them(line, gpus, options):
     assert [word for word in line(gpus) if word.startswith(("--gpus", "--device"))] == options
+
+
+def test_under_sudo_the_files_are_still_the_users(line, monkeypatch):
+    class Folder(type(Path())):
+        def stat(self):
+            return SimpleNamespace(st_uid=1000, st_gid=50)
+
+    monkeypatch.setattr(os, "getuid", lambda: 0)
+    monkeypatch.setattr(os, "getgroups", lambda: [50])
+    for name in ("SUDO_UID", "SUDO_GID"):
+        monkeypatch.setenv(name, "1000")
+    assert {"--user=1000:1000", "--group-add=50"} < set(line(folder=Folder("/work")))
 
 
 def test_the_volumes_name_cannot_become_a_folder_or_an_option(monkeypatch):
