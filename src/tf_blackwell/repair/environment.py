@@ -1,6 +1,7 @@
 """Fixes a venv or a conda environment on this machine, and takes a fix back."""
 
 import json
+import os
 import signal
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -23,6 +24,8 @@ from tf_blackwell.repair.plan import Change, Repair
 from tf_blackwell.runtime.mend import files
 from tf_blackwell.runtime.mend.transaction import Transaction
 from tf_blackwell.runtime.selftest.report import Report
+
+_VISIBLE = "CUDA_VISIBLE_DEVICES"
 
 
 @contextmanager
@@ -57,7 +60,7 @@ def self_test(repair: Repair, transaction: Transaction, gpus: Sequence[Gpu], aga
     record = transaction.state / "passed.json"
     installed = files.versions_in(repair.python.site)
     subject = str([repair.recipe, repair.manifest, sorted(installed.items())])
-    subject += str([(gpu.uuid, gpu.driver) for gpu in gpus])
+    subject += str([os.environ.get(_VISIBLE), *((gpu.uuid, gpu.driver) for gpu in gpus)])
     with suppress(FileNotFoundError, ValueError, reports.DamagedReportError):
         tested, text = json.loads(record.read_bytes())
         if tested == subject and not again and not repair.changes:
@@ -105,7 +108,10 @@ def _run_self_test(repair: Repair, gpus: Sequence[Gpu]) -> Report:
         write_self_test_home(home, repair.manifest)
         link_tree(supplies.self_test_packages(repair), home / "selftest")
         command = [*self_test_command(repair.python.executable, home), "--json"]
-        command += [f"--gpu={gpu.uuid}" for gpu in gpus] or ["--cpu"]
+        if not gpus:
+            command.append("--cpu")
+        elif _VISIBLE not in os.environ:  # With it, the others may be somebody else's.
+            command += [f"--gpu={gpu.uuid}" for gpu in gpus]
         result = programs.run(command, programs.LONG, subject="the self-test", show_errors=True)
     if result.returncode in (-signal.SIGKILL, -signal.SIGTERM, 128 + signal.SIGINT):
         raise HostError("the self-test was stopped. That says nothing about the environment")

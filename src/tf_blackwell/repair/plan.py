@@ -18,6 +18,7 @@ from tf_blackwell.images.render import labels_for
 from tf_blackwell.locks import resolver
 from tf_blackwell.matrix import compatibility, versions
 from tf_blackwell.matrix.catalog import catalog
+from tf_blackwell.matrix.flavors import DEFAULT
 from tf_blackwell.matrix.load import load_matrix
 from tf_blackwell.matrix.requirements import applies
 from tf_blackwell.matrix.select import select
@@ -82,9 +83,8 @@ def plan_repair(python: Python, gpus: Sequence[Capability], driver: str | None) 
     except InputError as error:
         raise InputError(f"{error}\nInstall another release, and run this again") from error
     cuda, libraries = nvidia.choose(python, release, gpus, driver)
-    spec = select(
-        specs, tensorflow=release, cuda=cuda, python=python.series, capabilities=tuple(gpus)
-    )
+    wanted = {"tensorflow": release, "cuda": cuda, "python": python.series}
+    spec = select(specs, strategy="retarget", flavor=DEFAULT, capabilities=tuple(gpus), **wanted)
     version = retargeted_version(release, gpus, spec.cuda_release)
     recipe = hashlib.sha256(f"{version} {spec.cudnn} {recipe_digest()}".encode()).hexdigest()
     changes = []

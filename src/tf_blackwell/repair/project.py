@@ -15,8 +15,8 @@ def kept_wheel(repair: Repair) -> Path | None:
 def keep_wheel(repair: Repair, wheel: Path) -> Path:
     """Keep a wheel from the cache, which may be cleaned. A kept one never changes."""
     folder = _folder(repair)
-    with staged(folder) as partial:
-        link_tree(wheel.parent, partial)
+    with staged(folder / wheel.name) as partial:
+        link_tree(wheel.parent, partial.parent)
     return folder / wheel.name
 
 

@@ -24,10 +24,10 @@ def would_replace_tensorflow(words: list[str]) -> bool:
     before, after = words[1 : words.index("install")], words[words.index("install") :]
 
     def has(pattern: str, among: list[str]) -> bool:
-        return any(re.fullmatch(pattern, word, re.IGNORECASE) for word in among)
+        return any(re.fullmatch(pattern, word) for word in among)
 
     is_here = has(_PIP, before) and not has(_ELSEWHERE, words)
-    return is_here and has(_REPLACES, after) and has(r"tensorflow([\[<>=!~ ].*)?", after)
+    return is_here and has(_REPLACES, after) and has(r"(?i)tensorflow([\[<>=!~ ].*)?", after)
 
 
 def check() -> None:

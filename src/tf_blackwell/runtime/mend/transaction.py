@@ -80,6 +80,8 @@ class Transaction:
 
     def recover(self) -> None:
         """Take back an installation that was not committed, and finish whatever else was begun."""
+        # First, as the disk may be full.
+        shutil.rmtree(self.state / "work", ignore_errors=True)
         if self._undoing.exists():
             self._finish_undo()
         if self._pending.exists():
@@ -89,8 +91,7 @@ class Transaction:
             self._pending.unlink()
         if self._done.exists():
             self._finish(Order(**json.loads(self._done.read_bytes())))
-        for name in ("last", "work"):
-            shutil.rmtree(self.state / name, ignore_errors=True)
+        shutil.rmtree(self.state / "last", ignore_errors=True)
         if not (self.state / "installed.json").exists():
             self._remove_state()
 

@@ -57,7 +57,7 @@ def image_dataset(target: Target) -> CheckOutput:
 def saved_model(target: Target) -> CheckOutput:
     model, x = _dense_model(), samples(16, 20)
     model(x)
-    model.export("exported", format="tf_saved_model", verbose=False)
+    model.export("exported")  # With no options, which the Keras of a user's own may lack.
     with on(target):
         loaded = tf.saved_model.load("exported")
         served = loaded.serve(x)

@@ -108,6 +108,40 @@ def test_an_installer_that_dies_halfway_is_taken_back(environment, tmp_path):
     assert snapshot(environment.prefix) == before
 
 
+def test_a_full_disk_leaves_what_undo_completes(environment, tmp_path):
+    """On a disk that grows by a block at a time, until the fix fits."""
+    script = f"""
+import pathlib, shutil, subprocess
+from support.environments import SITE, snapshot
+from tf_blackwell.core.errors import HostError
+from tf_blackwell.runtime.mend.transaction import Order, Transaction
+prefix = pathlib.Path({str(environment.prefix)!r})
+shutil.copytree(prefix, "copy", symlinks=True)
+subprocess.run(["mount", "-t", "tmpfs", "disk", prefix], check=True)
+shutil.copytree("copy", prefix, symlinks=True, dirs_exist_ok=True)
+before, used = snapshot(prefix), shutil.disk_usage(prefix).used
+transaction = Transaction(prefix, prefix / SITE)
+for room in range(0, 1 << 20, 8192):
+    subprocess.run(["mount", "-o", f"remount,size={{used + room}}", prefix], check=True)
+    try:
+        transaction.install({environment.order!r})
+        break
+    except (OSError, HostError):
+        print("full")
+        assert (prefix / SITE / "tensorflow/__init__.py").exists()
+        subprocess.run(["mount", "-o", "remount,size=9m", prefix], check=True)
+        transaction.recover()
+        if transaction.installed():
+            transaction.undo(transaction.installed())
+        assert snapshot(prefix) == before
+print(transaction.version_now("tensorflow"))
+"""
+    command = ["unshare", "--map-root-user", "--mount", sys.executable, "-c", script]
+    variables = os.environ | {"PYTHONPATH": str(Path(environments.__file__).parents[1])}
+    printed = subprocess.check_output(command, cwd=tmp_path, env=variables, text=True).split()
+    assert (printed[:5], printed[-1]) == (["full"] * 5, OURS)
+
+
 def dies_at_change(number, action):
     """Run an action in a process that dies before that change to the disk. Return if it did."""
     if not (child := os.fork()):
@@ -168,7 +202,7 @@ def test_pip_keeps_this_tensorflow_and_says_why(environment):
         "install pandas --upgrade TensorFlow[and-cuda]>=2": True,
         "install --force-reinstall tensorflow": True,
         "install -U tensorflow-text tensorflow_hub": False,
-        "install tensorflow": False,
+        "install -i mirror tensorflow": False,
         "install -U tensorflow --target elsewhere": False,
     }.items():
         command = [environment.python, program, *words.split()]
