@@ -11,7 +11,7 @@ import time
 import pytest
 from uv import find_uv_bin
 
-from support import conda, environments
+from support import conda, environments, processes
 from support.environments import SITE, snapshot, uv
 from support.stand_in import NO_PTX, PROGRAMS, cards
 from tf_blackwell.host import pip, resources
@@ -194,12 +194,12 @@ def test_a_stop_while_it_installs_loses_nothing(room, stop):
     venv = Environment(environments.create(room / "venv").parents[1])
     uv("pip", "install", f"--python={venv.python}", "tensorflow[and-cuda]==2.21.0")
     before, info = snapshot(venv.prefix), venv.prefix / SITE / "tensorflow/__init__.py"
-    command = [*FIX, "--cc=12.0", "--cpu"]
-    with subprocess.Popen(command, env=venv.variables, start_new_session=True) as fix:
+    with processes.started("fix", "--cc=12.0", "--cpu", f"--python={venv.python}") as fix:
         # The worst moment: the old one is going, and the new one has not come.
         while info.exists() and fix.poll() is None:
             time.sleep(0.001)
         os.killpg(fix.pid, stop)
+        fix.communicate()
     assert fix.returncode == (130 if stop == signal.SIGINT else -stop)
     if stop == signal.SIGKILL:
         assert "interrupted" in venv.run(*FIX, "--undo")

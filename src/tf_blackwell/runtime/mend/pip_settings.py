@@ -18,9 +18,6 @@ _OTHER_FILES = (
     "~/.pip/pip.conf",
     "~/.config/pip/pip.conf",
 )
-_SECTION = re.compile(r"(?m)^\[install\].*\n?")
-# Within a section, which ends at the next line that begins with a bracket.
-_OPTION = re.compile(r"(?mi)(?:(?!^\[).*\n)*?^constraint[ \t]*[=:]")
 
 
 class PipSettings:
@@ -29,7 +26,7 @@ class PipSettings:
     def __init__(self, prefix: Path, site: Path, state: Path) -> None:
         self._conf, self._site = prefix / "pip.conf", site
         self._constraints = state / "constraints.txt"
-        # Empty if there was no pip.conf.
+        # Absent if there was no pip.conf.
         self._before = state / "pip.conf.before"
         # pip splits the setting at spaces.
         spaced = re.search(r"\s", str(self._constraints))
@@ -38,7 +35,10 @@ class PipSettings:
     def hold(self, constraints: Iterable[str]) -> None:
         text = self._text(self._conf)
         if self._word not in text:
-            files.write(self._before, os.fsencode(text))
+            self._before.unlink(missing_ok=True)
+            if self._conf.exists():
+                self._before.touch(0o600)  # It may hold a password.
+                files.write(self._before, os.fsencode(text))
         # Ours would hide the constraints that the user has at another level.
         inherited = [f"-c {name}" for name in self._inherited()]
         lines = ["# Written by `tf-blackwell fix`.", *inherited, *constraints, ""]
@@ -58,24 +58,35 @@ class PipSettings:
         if self._word not in text:
             return
         if text != self._with_ours(before):  # The user has edited it since.
-            alone = rf"(?mi)^constraint[ \t]*[=:][ \t]*{re.escape(self._word)}\s*?(\n(?![ \t])|\Z)"
+            alone = rf"(?mi)^[ \t]*constraint[ \t]*[=:][ \t]*{re.escape(self._word)}\s*?(\n(?![ \t])|\Z)"
             before = re.sub(alone, "", text).replace(f" {self._word}", "")
-        files.write(self._conf, os.fsencode(before)) if before else self._conf.unlink()
+        if before or self._before.exists():
+            files.write(self._conf, os.fsencode(before))
+        else:
+            self._conf.unlink()
 
     def _with_ours(self, text: str) -> str:
-        if text and not text.endswith("\n"):
-            text += "\n"
-        if not (section := _SECTION.search(text)):
-            return f"{text}[install]\nconstraint = {self._word}\n"
-        if option := _OPTION.match(text, section.end()):
-            return f"{text[: option.end()]} {self._word} {text[option.end() :]}"
-        return f"{text[: section.end()]}constraint = {self._word}\n{text[section.end() :]}"
+        """Add our word and change nothing else. configparser would drop the user's comments."""
+        lines = re.findall(r"[^\r\n]*(?:\r\n?|\n)", text if text.endswith("\n") else f"{text}\n")
+        heads = [at for at, line in enumerate(lines) if line.lstrip().startswith("[")]
+        start = next((at + 1 for at in heads if lines[at].strip().startswith("[install]")), None)
+        if start is None:
+            return "".join([*lines * bool(text), f"[install]\nconstraint = {self._word}\n"])
+        section = range(start, next((at for at in heads if at >= start), len(lines)))
+        for at in section:
+            if option := re.match(r"(?i)\s*constraint\s*[=:]", lines[at]):
+                lines[at] = f"{option[0]} {self._word} {lines[at][option.end() :]}"
+                return "".join(lines)
+        # A line that is indented further than ours would continue it.
+        indents = (re.match(r"([ \t]*)[^\s#;]", line) for line in lines[start:])
+        indent = next((found[1] for found in indents if found), "")
+        return "".join([*lines[:start], f"{indent}constraint = {self._word}\n", *lines[start:]])
 
     def _inherited(self) -> list[str]:
         parser = configparser.RawConfigParser()
         with suppress(configparser.Error, UnicodeError):  # pip will say so itself.
             parser.read(map(os.path.expanduser, _OTHER_FILES))
-            parser.read_string(self._text(self._before))
+            parser.read(self._before)
         general = parser.get("global", "constraint", fallback="")
         names = parser.get("install", "constraint", fallback=general).split()
         # pip takes a relative one from the current folder, which no line here can say.

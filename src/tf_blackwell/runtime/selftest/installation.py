@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tf_blackwell.runtime.selftest.check import CheckOutput, FailedError, Target, require
 from tf_blackwell.runtime.selftest.manifest import claims
-from tf_blackwell.runtime.startup.at_import.libraries import folders_for
+from tf_blackwell.runtime.startup.at_import.libraries import files_of, folders_for
 
 # If one of these does not load, TensorFlow logs a warning and runs on CPU, or fails at first use.
 # Each comes after those that it needs.
@@ -38,7 +38,7 @@ def libraries(target: Target) -> CheckOutput:
     folders = folders_for(Path(site)) if site else [_NVIDIA]
     for package, name in LIBRARIES.items():
         # In a mended environment, the start-up code loads them by their paths.
-        paths = [path for folder in folders for path in folder.glob(f"*/lib/{name}") if site]
+        paths = files_of(name, folders) if site else []
         try:
             loaded[package] = ctypes.CDLL(str(paths[0]) if paths else name)
         except OSError as error:

@@ -219,6 +219,8 @@ def test_pip_keeps_this_tensorflow_and_says_why(environment):
         "[install]\n; Mine.\nconstraint =\n    MINE\n",
         "[install]\nconstraint: MINE\n",
         "[global]\nconstraint = MINE\n",
+        "[install]\r  no-compile = true\r",
+        "",
     ],
 )
 def test_the_users_pip_settings_hold_meanwhile_and_come_back(environment, tmp_path, text):
@@ -227,6 +229,7 @@ def test_the_users_pip_settings_hold_meanwhile_and_come_back(environment, tmp_pa
     conf.write_bytes(content := text.replace("MINE", str(mine)).encode())
     conf.chmod(0o600)
     environment.fix()
+    assert (environment.transaction.state / "pip.conf.before").stat().st_mode & 0o077 == 0
     for version in ("1", "2"):
         write_wheel(environment.wheels, "extra", version)
     write_wheel(environment.wheels, "tensorflow", "2.22.1")

@@ -79,8 +79,7 @@ def load_own() -> None:
 
 def load(name: str, packages: Path | None = None) -> bool:
     """Load a library from NVIDIA's packages, or else by its name. Return whether it is loaded."""
-    folders = [packages] if packages else folders_for(_SITE)
-    own = [path for folder in folders for path in folder.glob(f"*/lib/{name}")]
+    own = files_of(name, [packages] if packages else folders_for(_SITE))
     # By its path, a library that the process has already would be loaded a second time.
     by_name_first = _loaded_from(name) or (_is_overridden() and not packages)
     for candidate in [name, *own] if by_name_first else [*own, name]:
@@ -88,6 +87,12 @@ def load(name: str, packages: Path | None = None) -> bool:
             ctypes.CDLL(str(candidate))
             return True
     return False
+
+
+def files_of(name: str, folders: list[Path]) -> list[Path]:
+    """Return a library's files. CUDA 13's lie in `cu13`, some of them under the same names."""
+    paths = (path for folder in folders for path in folder.glob(f"*/lib/{name}"))
+    return [path for path in paths if not re.fullmatch(r"cu[0-9]+", path.parents[1].name)]
 
 
 def own_tools() -> Path | None:
