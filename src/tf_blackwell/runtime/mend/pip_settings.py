@@ -58,7 +58,8 @@ class PipSettings:
         if self._word not in text:
             return
         if text != self._with_ours(before):  # The user has edited it since.
-            alone = rf"(?mi)^[ \t]*constraint[ \t]*[=:][ \t]*{re.escape(self._word)}\s*?(\n(?![ \t])|\Z)"
+            line = rf"(?mi)^[ \t]*constraint[ \t]*[=:][ \t]*{re.escape(self._word)}"
+            alone = line + r"\s*?(\n(?![ \t])|\Z)"
             before = re.sub(alone, "", text).replace(f" {self._word}", "")
         if before or self._before.exists():
             files.write(self._conf, os.fsencode(before))
