@@ -53,7 +53,8 @@ def original(request, engine, with_python, repository):
     engine.tag(docker.derive(f"FROM {with_python}\n{WITH_NETWORK}\n{steps}", **folders), tag)
     yield tag, python
     for name in filter(engine.has, (f"{tag}-fixed", tag)):
-        engine.client.images.remove(name)
+        # By its ID, as `publish` gives it another name.
+        engine.client.images.remove(engine.find(name).id, force=True)
 
 
 def test_it_gains_a_layer_and_nothing_else(device, engine, original, registry, monkeypatch):
