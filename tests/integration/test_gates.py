@@ -138,7 +138,7 @@ for check in checks.WITH_TENSORFLOW:
     outcome = engine.run(image, ["python", "-c", script], environment=variables)
     all_reduce, *refused = outcome.stdout.splitlines()
     assert all_reduce == "8 MiB across 2 devices, by TensorFlow's own ring, without NCCL"
-    assert [line.split()[1] for line in refused] == ["True"] * 18, outcome.stdout
+    assert [line.split()[1] for line in refused] == ["True"] * 20, outcome.stdout
 
 
 def test_verify_without_a_usable_gpu_does_not_pass(cli, image, nvidia_smi):

@@ -14,26 +14,26 @@ from tf_blackwell.runtime.selftest.check import (
     require_right,
 )
 from tf_blackwell.runtime.smoke import finetune
+from tf_blackwell.runtime.smoke.device import require_placed
 from tf_blackwell.runtime.startup.at_import import store
 from tf_blackwell.runtime.startup.at_import.desk import EXECUTABLES
 
 
-def cold(_: Target) -> CheckOutput:
-    return _train()
+def cold(target: Target) -> CheckOutput:
+    return _train(target)
 
 
-def warm(_: Target) -> CheckOutput:
+def warm(target: Target) -> CheckOutput:
     """Check that kept code learns too. A run that compiled its own shows nothing about that."""
-    before = _kept()
+    before, output = _kept(), _train(target)
     if not before[EXECUTABLES]:
         raise NothingToCheckError("the cold run kept no executable")
-    output = _train()
     if _kept()[EXECUTABLES] > before[EXECUTABLES]:
         raise NothingToCheckError("it compiled again, and did not use what the cold run kept")
     return replace(output, detail=f"{output.detail}, with {before.total()} kept entries")
 
 
-def _train() -> CheckOutput:
+def _train(target: Target) -> CheckOutput:
     keras.utils.set_random_seed(0)
     model = finetune.transformer()
     finetune.prepare(model, xla=True)
@@ -42,6 +42,8 @@ def _train() -> CheckOutput:
     # This process is killed, and has no moment of its own to keep the rest.
     if caches := tf._startup.caches:
         caches.keep()
+    for weight in model.trainable_weights:
+        require_placed(target, weight.path, weight.value)
     chance = math.log(finetune.VOCABULARY)
     loss = model.fit(data.take(2), shuffle=False, verbose=0).history["loss"][0]
     require_right(
