@@ -18,6 +18,7 @@ fi
 python /build/protect_tensorflow.py "$root" "$1/constraints.txt"
 cp /build/tf_blackwell_downloads.py "$site"
 chmod 644 "$site/tf_blackwell_downloads.py"
+sh /build/compile-python.sh "$site/tf_blackwell_downloads.py"
 echo 'import tf_blackwell_downloads' >"$site/tf-blackwell-downloads.pth"
 # A retargeted wheel brings the start-up code. Any other TensorFlow gets it here.
 if [ -f "$1/startup.json" ]; then
