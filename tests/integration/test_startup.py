@@ -144,6 +144,7 @@ def test_the_wheel_in_a_venv(cli, device, room):
     install("--no-compile", "torch==2.8.0")
     fix = ["--force-reinstall", "--no-deps", "nvidia-cudnn-cu12==9.26.*"]
     both = (PROGRAMS / "steps.py", "tensorflow", "torch", "convolve")
-    assert f"Run `pip install {fix[0]} {fix[1]} '{fix[2]}'`" in run(*both).stderr
+    complaint = run(*both).stderr.splitlines()[-1]
+    assert f"Run `pip install {fix[0]} {fix[1]} '{fix[2]}'`" in complaint, complaint
     install(*fix)
     assert run(*both).succeeded().stdout == "torch has cuDNN 92601\nconvolved on GPU\n"

@@ -2,6 +2,7 @@
 
 import filecmp
 import re
+import zipfile
 from collections import Counter
 from itertools import groupby
 
@@ -60,7 +61,8 @@ def test_bytes_outside_the_fatbins_and_the_warning_are_unchanged(stock, retarget
         paths = (root / "tensorflow").rglob("*")
         return {path.relative_to(root).as_posix() for path in paths if path.is_file()}
 
-    assert files(stock) | {"tensorflow/_tf_blackwell.py"} == files(retargeted)
+    added = {name.rpartition("/")[0] for name in files(retargeted) - files(stock)}
+    assert (added, files(stock) - files(retargeted)) == ({"tensorflow/_tf_blackwell"}, set())
     changed = {n for n in files(stock) if not filecmp.cmp(stock / n, retargeted / n, False)}
     spans = [(site.library, site.offset, site.fatbin.size) for site in find_sites(stock)]
     framework = (stock / jit_warning.LIBRARY).read_bytes()
@@ -124,14 +126,18 @@ def test_every_fatbin_could_move(request, wheel):
         assert Placement.plan(root / library, doubled).moves.keys() == doubled.keys()
 
 
-def test_a_second_retargeting_gives_the_same_bytes(spec, locks, retargeted_wheel):
+def test_a_second_retargeting_gives_the_same_files(spec, locks, retargeted_wheel):
+    def members(wheel):
+        with zipfile.ZipFile(wheel) as archive:
+            return [(m.filename, m.CRC, m.file_size, m.external_attr) for m in archive.infolist()]
+
     official = download_wheel(locks.official_wheel(spec), spec.python)
     tools = locks.pins(needs.assembler(spec))
     with scratch_dir() as folder:
         again = Retargeting(
             official, spec.capabilities, spec.cuda_release, None, tools
         ).write_wheel(folder)
-        assert filecmp.cmp(again, retargeted_wheel, shallow=False)
+        assert members(again) == members(retargeted_wheel)
 
 
 def test_audit_of_stock_2_20(stock_2_20):

@@ -38,12 +38,15 @@ def _train(target: Target) -> CheckOutput:
     model = finetune.transformer()
     finetune.prepare(model, xla=True)
     data = finetune.batches(lambda tokens: tf.reverse(tokens, [-1]), finetune.STEPS, seed=2)
+    initial = model.get_weights()
     first = finetune.timed_fit(model, data)[0]
     # This process is killed, and has no moment of its own to keep the rest.
     if caches := tf._startup.caches:
         caches.keep()
     for weight in model.trainable_weights:
         require_placed(target, weight.path, weight.value)
+    pairs = zip(initial, model.get_weights(), strict=True)
+    require_right(any((old != new).any() for old, new in pairs), "the weights did not change")
     chance = math.log(finetune.VOCABULARY)
     loss = model.fit(data.take(2), shuffle=False, verbose=0).history["loss"][0]
     require_right(

@@ -23,14 +23,13 @@ _CUDA = 12
 _RUNTIME, _CUDNN, _CUSOLVER = "libcudart.so.12", "libcudnn.so.9", "libcusolver.so.11"
 _NVRTC = "libnvrtc.so.12"
 # Each comes after those that it needs.
-_FOR_A_GPU = (
+_OF_THE_TOOLKIT = (
     "libnvJitLink.so.12",
     "libcublasLt.so.12",
     "libcublas.so.12",
     "libcusparse.so.12",
     _CUSOLVER,
     "libcufft.so.11",
-    _CUDNN,
 )
 _SITE = Path(__file__).parents[2]
 _PIPS_NVIDIA = _SITE / "nvidia"
@@ -66,7 +65,7 @@ class Shared:
 
 def load_own() -> None:
     """Load TensorFlow's libraries. Its own search misses some, and prefers the host's toolkit."""
-    for name in _FOR_A_GPU:
+    for name in (*_OF_THE_TOOLKIT, _CUDNN):
         load(name)
     # These are seldom used, and are found when they are, unless their folders are unusual.
     for name in ("libnccl.so.2", "libcupti.so.12", "libnvshmem_host.so.3"):
@@ -207,9 +206,8 @@ class _TorchWatcher:
         if numbers(pin[1]) <= numbers(self._settings["cudnn"]):
             load(_CUDNN)
         if numbers(import_module("torch.version").cuda or "0") <= numbers(self._settings["cuda"]):
-            # cuSOLVER brings cuBLAS, cuSPARSE and nvJitLink.
-            load(_CUSOLVER)
-            load("libcufft.so.11")
+            for name in _OF_THE_TOOLKIT:
+                load(name)
 
 
 def _stop(complaint: str) -> None:
