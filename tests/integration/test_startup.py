@@ -141,6 +141,8 @@ def test_the_wheel_in_a_venv(cli, device, room):
         done = run(PROGRAMS / "steps.py", *steps).succeeded()
         assert (done.stdout, "cuDNN version 926" in done.stderr) == ("convolved on GPU\n", True)
 
+    # torch's own cuDNN would take its parts from there.
+    others = room / "none"
     install("--no-compile", "torch==2.8.0")
     fix = ["--force-reinstall", "--no-deps", "nvidia-cudnn-cu12==9.26.*"]
     both = (PROGRAMS / "steps.py", "tensorflow", "torch", "convolve")
