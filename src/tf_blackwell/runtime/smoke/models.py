@@ -1,5 +1,7 @@
 """The small Keras programs on which users first meet a failure."""
 
+import io
+from contextlib import redirect_stdout
 from typing import Any
 
 import keras
@@ -57,7 +59,9 @@ def image_dataset(target: Target) -> CheckOutput:
 def saved_model(target: Target) -> CheckOutput:
     model, x = _dense_model(), samples(16, 20)
     model(x)
-    model.export("exported")  # With no options, which the Keras of a user's own may lack.
+    # The Keras in a user's own environment may be too old for `verbose=False`.
+    with redirect_stdout(io.StringIO()):
+        model.export("exported")
     with on(target):
         loaded = tf.saved_model.load("exported")
         served = loaded.serve(x)
