@@ -62,6 +62,7 @@ def assert_self_test_fails_on_numbers_alone(device, engine, image, capability):
 
 
 def _got_a_wrong_number(check):
-    # T5's graph has the GPU compute shapes and bounds, so its first wrong number stops it.
-    stopped = check["name"] == "t5" and check["detail"].startswith("InvalidArgumentError")
+    # These graphs have the GPU compute shapes and bounds, so a wrong number can stop them.
+    wrong_shape = check["detail"].startswith(("InvalidArgumentError", "ResourceExhaustedError"))
+    stopped = check["name"] in ("t5", "fine-tune") and wrong_shape
     return stopped or any(words in check["detail"] for words in WRONG_NUMBER)
