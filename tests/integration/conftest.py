@@ -15,6 +15,7 @@ from tf_blackwell.engine.base import obtain_base
 from tf_blackwell.engine.connection import new_client
 from tf_blackwell.host import resources
 from tf_blackwell.host.network import host_network
+from tf_blackwell.host.storage import scratch_dir
 from tf_blackwell.locks.store import Locks
 from tf_blackwell.matrix.load import load_matrix
 from tf_blackwell.matrix.select import select
@@ -128,6 +129,13 @@ def bazel_image(engine, debian, repository):
 @pytest.fixture(scope="module")
 def builder(bazel_image, buildx):
     return bazel_image
+
+
+@pytest.fixture
+def room():
+    """For gigabytes, which pytest's own folders would keep."""
+    with scratch_dir() as folder:
+        yield folder
 
 
 @pytest.fixture

@@ -15,7 +15,6 @@ from support import conda, environments, processes
 from support.environments import SITE, snapshot, uv
 from support.stand_in import NO_PTX, PROGRAMS, cards
 from tf_blackwell.host import pip, resources
-from tf_blackwell.host.storage import scratch_dir
 
 OURS = "2.21.0+sm120.cu129"
 FIX = [sys.executable, "-m", "tf_blackwell", "fix"]
@@ -51,13 +50,6 @@ class Environment:
     def assert_trains(self, device):
         run = self.on_stand_in(device, "train.py", "dense")
         assert (run.stdout, run.loads.keys()) == ("dense GPU XLA float32\n", {"native"})
-
-
-@pytest.fixture
-def room():
-    """For gigabytes, which pytest's own folders would keep."""
-    with scratch_dir() as folder:
-        yield folder
 
 
 @pytest.fixture(scope="module", autouse=True)

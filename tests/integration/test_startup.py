@@ -9,7 +9,6 @@ import pytest
 from support import docker
 from support.stand_in import NO_PTX, PROGRAMS, cards
 from tf_blackwell.host import pip
-from tf_blackwell.host.storage import scratch_dir
 
 STEPS = ["python", "/programs/steps.py"]
 ORDER = "Begin the program with `import tensorflow` and then `import torch`"
@@ -82,13 +81,6 @@ def volume(engine):
     made = engine.client.volumes.create()
     yield made.name
     made.remove()
-
-
-@pytest.fixture
-def room():
-    """For gigabytes, which pytest's own folders would keep."""
-    with scratch_dir() as folder:
-        yield folder
 
 
 @pytest.mark.slow
