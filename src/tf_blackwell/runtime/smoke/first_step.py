@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 
 import keras
 import tensorflow as tf
@@ -15,7 +16,7 @@ from tf_blackwell.runtime.selftest.check import (
 )
 from tf_blackwell.runtime.smoke import finetune
 from tf_blackwell.runtime.smoke.device import require_placed
-from tf_blackwell.runtime.startup.at_import import store
+from tf_blackwell.runtime.startup.at_import import flags, store
 from tf_blackwell.runtime.startup.at_import.desk import EXECUTABLES
 
 
@@ -28,7 +29,7 @@ def warm(target: Target) -> CheckOutput:
     before, output = _kept(), _train(target)
     if not before[EXECUTABLES]:
         raise NothingToCheckError("the cold run kept no executable")
-    if _kept()[EXECUTABLES] > before[EXECUTABLES]:
+    if _kept()[EXECUTABLES] > before[EXECUTABLES] or not _has_only_kept_executables():
         raise NothingToCheckError("it compiled again, and did not use what the cold run kept")
     return replace(output, detail=f"{output.detail}, with {before.total()} kept entries")
 
@@ -53,6 +54,13 @@ def _train(target: Target) -> CheckOutput:
         0 < loss < finetune.REQUIRED_LOSS_RATIO * chance, f"the loss went from {chance} to {loss}"
     )
     return CheckOutput(f"loss {chance:.2f} to {loss:.2f}", {"first_step": first})
+
+
+def _has_only_kept_executables() -> bool:
+    """Return whether this process was given some, and wrote none that the store did not take."""
+    caches = tf._startup.caches
+    folder = caches and caches.executable_flags().get(flags.EXECUTABLES)
+    return bool(folder) and {path.is_symlink() for path in Path(folder).iterdir()} == {True}
 
 
 def _kept() -> Counter[str]:
