@@ -35,7 +35,7 @@ switch = $(if $(filter 1 y yes t true on,$(call answer,$(2))),$(1),$(if \
 CPU_OPTION = $(call switch,--cpu,CPU)
 UNDO_OPTION = $(call switch,--undo,UNDO)
 CONTAINER_OPTIONS = $(call option,--image,$(call given,IMAGE)) $(call option,--gpu,$(call given,GPU)) \
-  $(CPU_OPTION) $(call switch,--print,PRINT)
+  $(CPU_OPTION) $(call switch,--tune,TUNE) $(call switch,--print,PRINT)
 IMAGE_ARGUMENT = $(if $(call given,IMAGE),-- $(call quoted,$(call given,IMAGE)))
 
 .PHONY: help setup fix build build-all run lab verify proof doctor publish wheel list lock outdated cache clean
@@ -59,14 +59,15 @@ build: $(READY) ## Build and test an image: [CC=12.0] [FLAVOR=dev,huggingface] [
 build-all: $(READY) ## Build every row, and end with a table: [STRATEGY=retarget]
 	$(BIN)/tf-blackwell build --all $(ROW_OPTIONS) $(CPU_OPTION) $(call switch,--refresh,REFRESH)
 
-run: $(READY) ## Run a command in an image, in this folder: [CMD='python train.py'] [IMAGE=] [GPU=0] [CPU=1] [PRINT=1]
+run: $(READY) ## Run a command in an image, in this folder: [CMD='python train.py'] [IMAGE=] [GPU=0] [CPU=1] [TUNE=1] [PRINT=1]
 	@$(BIN)/tf-blackwell run $(CONTAINER_OPTIONS) $(if $(call given,CMD),sh -c $(call quoted,$(call given,CMD)))
 
-lab: $(READY) ## Serve JupyterLab on loopback, in this folder: [PORT=8888] [IMAGE=] [GPU=0] [CPU=1] [PRINT=1]
+lab: $(READY) ## Serve JupyterLab on loopback, in this folder: [PORT=8888] [IMAGE=] [GPU=0] [CPU=1] [TUNE=1] [PRINT=1]
 	@$(BIN)/tf-blackwell lab $(CONTAINER_OPTIONS) $(call option,--port,$(call given,PORT))
 
-verify: $(READY) ## Test an image on each GPU of this machine: [IMAGE=tf-blackwell] [GPU=0] [CPU=1]
-	$(BIN)/tf-blackwell verify $(call option,--gpu,$(call given,GPU)) $(CPU_OPTION) $(IMAGE_ARGUMENT)
+verify: $(READY) ## Test an image on each GPU of this machine: [IMAGE=tf-blackwell] [GPU=0] [CPU=1] [SPEED=1]
+	$(BIN)/tf-blackwell verify $(call option,--gpu,$(call given,GPU)) $(CPU_OPTION) $(call switch,--speed,SPEED) \
+	  $(IMAGE_ARGUMENT)
 
 proof: $(READY) ## Write dist/gpu-proof, which tries the kernels on a GPU with no Docker
 	$(BIN)/tf-blackwell proof

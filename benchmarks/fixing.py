@@ -17,7 +17,7 @@ def fix() -> Iterator[Result]:
         subprocess.run([sys.executable, "-m", "venv", work / "venv"], check=True)
         pip = [str(work / "venv/bin/pip"), "install", "--quiet"]
         subprocess.run(
-            [*pip, f"{stock}[and-cuda]", f"nvidia-cudnn-cu12=={ROW.cudnn}.*"], check=True
+            [*pip, f"{stock}[and-cuda]", f"{ROW.toolkit.cudnn_package}=={ROW.cudnn}.*"], check=True
         )
 
         def with_cache(name: str) -> dict[str, str]:

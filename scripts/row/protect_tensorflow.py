@@ -1,7 +1,7 @@
 """Leaves pip in the venv no way to replace TensorFlow or its CUDA libraries.
 
 Both lie outside the venv, where pip changes nothing. Constraints alone would not do: torch's
-nvidia-cudnn-cu13 has the same file names as nvidia-cudnn-cu12, and pip sees no conflict.
+cuDNN for a later CUDA has the same file names as TensorFlow's, and pip sees no conflict.
 
 Usage: protect_tensorflow.py ROOT CONSTRAINTS_FILE
 The files are written under ROOT, which becomes a layer.

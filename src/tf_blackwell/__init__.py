@@ -1,3 +1,3 @@
 """TensorFlow images and wheels with native kernels for NVIDIA Blackwell GPUs."""
 
-__version__ = "0.6.0"
+__version__ = "0.7.0"

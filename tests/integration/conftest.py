@@ -78,6 +78,12 @@ def image(default_build, repository):
 
 
 @pytest.fixture(scope="session")
+def start(device, engine, image):
+    """Runs a command in the default image, on the stand-in device."""
+    return lambda *arguments, **options: device.in_image(engine, image, *arguments, **options)
+
+
+@pytest.fixture(scope="session")
 def debian(engine, spec, locks):
     return obtain_base(engine, spec.base, host_network(), locks.digest(spec.base)).image
 

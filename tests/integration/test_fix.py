@@ -13,10 +13,11 @@ from uv import find_uv_bin
 
 from support import conda, environments, processes
 from support.environments import SITE, snapshot, uv
+from support.packages import CODE_LABEL
 from support.stand_in import NO_PTX, PROGRAMS, cards
 from tf_blackwell.host import pip, resources
 
-OURS = "2.21.0+sm120.cu129"
+OURS = f"2.21.0+sm120.cu129{CODE_LABEL}"
 FIX = [sys.executable, "-m", "tf_blackwell", "fix"]
 
 

@@ -8,6 +8,7 @@ import pytest
 
 from support import conda, docker
 from support.docker import WITH_NETWORK, WITH_PIP
+from support.packages import CODE_LABEL
 from support.stand_in import NO_PTX, cards
 from tf_blackwell.host import resources
 
@@ -62,7 +63,7 @@ def test_it_gains_a_layer_and_nothing_else(device, engine, original, registry, m
     before, new = engine.client.images.get(tag).attrs, f"{tag}-fixed"
     fix = ["fix", "--cc=12.0", "--cpu", f"--image={tag}"]
     assert "is the original" in tool(*fix, f"--tag={tag}", status=2).stderr
-    assert "2.21.0+sm120.cu129" in tool(*fix, f"--tag={new}", "--dry-run").stdout
+    assert f"2.21.0+sm120.cu129{CODE_LABEL}" in tool(*fix, f"--tag={new}", "--dry-run").stdout
     assert not engine.has(new)
     assert f"Made {new}" in tool(*fix, f"--tag={new}").stdout
 

@@ -7,6 +7,7 @@ from packaging.utils import canonicalize_name
 
 from support import docker, loaded_bytes
 from support.docker import FINDS_CUDA, ask_tensorflow, shell
+from support.packages import CODE_LABEL
 from tf_blackwell.core.gpus import host_gpus
 from tf_blackwell.engine.base import obtain_base
 from tf_blackwell.engine.builder import BUILDER_LABEL
@@ -58,7 +59,7 @@ def test_labels_and_environment(engine, image, default_build):
 def test_the_packages_are_the_locked_ones_and_no_others(engine, image, spec, locks):
     frozen = shell(engine, image, "pip check >&2; pip freeze --all --exclude pip").split()
     installed = {canonicalize_name(name): version for name, version in versions(frozen).items()}
-    assert installed.pop("tensorflow") == "2.21.0+sm120.cu129"
+    assert installed.pop("tensorflow") == f"2.21.0+sm120.cu129{CODE_LABEL}"
     assert installed == spec.nvidia_packages | versions(locks.dependencies(spec))
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 from support import docker
+from support.packages import CODE_LABEL
 
 # Not one byte of these may change, whatever pip is asked for.
 PROTECTED = "find /opt/tf-blackwell -type f -printf '%p %s %T@\\n' | sort | sha256sum"
@@ -21,9 +22,9 @@ def test_what_users_install_works_or_stops(engine, image):
         run("pip install --upgrade tensorflow 'h5py<3.14' fonttools; pip check")
         assert run("ls /opt/venv/share") == "man"
         for request, reason in {
-            "tensorflow==2.20.0": "tensorflow==2.21.0+sm120.cu129",
-            "tf_keras==2.20.1": "tensorflow==2.21.0+sm120.cu129",
-            "--force-reinstall tensorflow": "tensorflow==2.21.0+sm120.cu129",
+            "tensorflow==2.20.0": f"tensorflow==2.21.0+sm120.cu129{CODE_LABEL}",
+            "tf_keras==2.20.1": f"tensorflow==2.21.0+sm120.cu129{CODE_LABEL}",
+            "--force-reinstall tensorflow": f"tensorflow==2.21.0+sm120.cu129{CODE_LABEL}",
             "tensorflow-cpu": "would-replace-tf-blackwells-tensorflow",
             "protobuf==4.25.8": "protobuf<8.0.0,>=6.31.1",
         }.items():

@@ -6,9 +6,12 @@ from itertools import groupby
 import pytest
 
 from support import nvidia, rehearsals
+from support.driver import uuid
 from support.rehearsals import HOME
 from support.stand_in import NO_PTX, cards
 from tf_blackwell.core.capability import Capability
+from tf_blackwell.engine.client import Engine
+from tf_blackwell.engine.outcome import Outcome
 from tf_blackwell.host import pip, resources
 from tf_blackwell.host.storage import scratch_dir
 from tf_blackwell.kernels.library import find_sites
@@ -91,8 +94,68 @@ def test_the_device_hides_no_missing_compiler(device, engine, image, tmp_path, f
 def test_each_check_runs_to_its_end(device, engine, image):
     command = ["python", "/programs/every_branch.py"]
     run = device.in_image(engine, image, command, cards("12.0"), NO_PTX).succeeded()
-    assert len(run.stdout.splitlines()) == sum(not c.keeps_kernels for c in checks.WITH_TENSORFLOW)
+    assert len(run.stdout.splitlines()) == sum(not c.gpu_only for c in checks.WITH_TENSORFLOW)
     assert run.loads.keys() == {"native"}
+
+
+def test_the_device_tells_a_tf_function_which_variables_are_initialized(start):
+    run = start(["python", "/programs/compiles.py", "stack_booleans"], cards("12.0")).succeeded()
+    assert run.stdout.split() == ["[", "0", "3", "6", "9", "12", "15", "18]"]
+    assert any("concat_fixed_kernel" in name for name in run.kernels)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("variables", "ending"),
+    [
+        ({}, "FailedError: the cold run cached no executable"),
+        ({"HOME": "/nowhere"}, "FailedError: the cache is on, but it stopped working"),
+        ({"XLA_FLAGS": "--xla_dump_to=/tmp"}, "NothingToCheckError: XLA_FLAGS or TF_XLA_FLAGS"),
+        ({"TF_BLACKWELL_STARTUP": "off"}, "NothingToCheckError: the start-up code is off"),
+    ],
+    ids=["empty", "broken", "ruled-out", "off"],
+)
+def test_the_warm_check_is_skipped_only_if_the_user_turned_the_cache_off(start, variables, ending):
+    run = start(
+        ["python", "/programs/every_branch.py", "first-step-warm"], cards("12.0"), variables
+    )
+    assert ending in run.stderr.splitlines()[-1]
+
+
+@pytest.mark.slow
+def test_verify_compares_speed_both_ways(cli, image, start, nvidia_smi, monkeypatch):
+    """No engine here can pass a GPU, so the container gets the stand-in in its place."""
+    runs = []
+
+    def on_the_stand_in(self, image, command, **options):
+        if "--speed" not in command:
+            return Outcome(0, "", "")
+        runs.append(start(command, cards("12.0"), NO_PTX))
+        return runs[0]
+
+    nvidia_smi(f"{uuid(1)}, Stand-in, 12.0, 580.65.06, 8000")
+    monkeypatch.setattr(Engine, "run", on_the_stand_in)
+    result = cli("verify", image, "--speed")
+    print(result.stdout)
+    run = runs[0].succeeded()
+    assert (result.exit_code, uuid(1) in result.stdout) == (0, False)
+    heading, _, *rows = (line[2:-2].split(" | ") for line in result.stdout.splitlines()[5:])
+    assert heading[:3] == ["Stand-in 12.0 (12.0)", "First step", "Tuned"]
+    assert [row[0].partition(":")[0] for row in rows] == ["Transformer", "Dense"]
+    assert all(float(cell.split()[0]) > 0 for row in rows for cell in row[1:5])
+    assert any(name.startswith("gemm_fusion") for name in run.kernels)
+
+
+def test_speed_is_not_compared_without_a_gpu_or_a_choice(cli, image, start, nvidia_smi):
+    nvidia_smi("")
+    assert [cli("verify", image, "--speed", *more).exit_code for more in ([], ["--json"])] == [3, 2]
+    nowhere = start(["tf-selftest", "--speed"], "")
+    assert (nowhere.exit_code, nowhere.stdout) == (3, "")
+    assert "--speed needs a GPU" in nowhere.stderr
+    chosen = {"XLA_FLAGS": "--xla_gpu_enable_triton_gemm=true"}
+    one_way = start(["tf-selftest", "--speed"], cards("12.0"), chosen)
+    assert (one_way.exit_code, one_way.stdout) == (2, "")
+    assert "XLA_FLAGS sets --xla_gpu_enable_triton_gemm, which wins" in one_way.stderr
 
 
 @pytest.mark.slow

@@ -1,10 +1,13 @@
 """Builds every shipped retarget row, and rehearses it on the stand-in device: `make test-slow`."""
 
 import json
+import shutil
+from functools import partial
 
 import pytest
 
 from support import docker, rehearsals
+from support.caches import TUNED, Cache, code, used_triton
 from support.stand_in import NO_PTX, cards
 from tf_blackwell.host import resources
 from tf_blackwell.matrix.load import load_matrix
@@ -54,12 +57,32 @@ def test_its_self_test_runs_on_each_capability(device, engine, built, row):
         assert checks["audit"]["detail"].endswith(ending)
 
 
-def test_it_keeps_each_kind_and_a_second_run_adds_none(device, engine, built):
-    once = "python /programs/compiles.py work >&2; echo $(ls ~/.cache/tf-blackwell-kernels-*/*/*.*)"
-    run = device.in_image(engine, built, ["sh", "-ec", f"{once}; {once}"], cards("12.0"))
-    first, second = run.succeeded().stdout.splitlines()
-    kinds = {path.rpartition("/")[2].partition(".")[0] for path in first.split()}
-    assert (kinds, second) == ({"executables", "kernels", "tuning"}, first)
+@pytest.fixture
+def cache(device, engine, built, tmp_path):
+    return Cache(tmp_path, partial(device.in_image, engine, built))
+
+
+def test_a_second_run_compiles_only_what_is_new_and_logs_no_error(cache):
+    first = cache.run("work show_child").succeeded()
+    assert (cache.kinds()["executables"], cache.kinds()["kernels"]) == (1, 1)
+    second = cache.run("work show_compiled show_child other_work").succeeded()
+    assert first.stdout.endswith("a child has \n")
+    assert second.stdout.endswith("compiled 0\na child has \n")
+    assert "text-format" not in second.stderr
+    assert not used_triton(first)
+    assert not used_triton(second)
+
+
+def test_tuning_is_cached(cache, row):
+    first = cache.run("work", environment=TUNED)
+    # The oldest release's Triton does not know this GPU.
+    assert used_triton(first) == bool(cache.kinds()["tuning"]) == (row != OLDEST)
+    shutil.rmtree(*cache.folder.glob("*/*/executables-*"))
+    assert len(code(cache.run("work", environment=TUNED))) == 2
+
+
+def test_two_gpus_get_their_own_random_keys(cache):
+    assert len(set(code(cache.run("split_gpu random_on_both")))) == 2
 
 
 def test_a_sweep_of_ops_loads_only_native_code(device, engine, built):

@@ -43,6 +43,7 @@ def test_it_has_the_folder_the_input_and_the_exit_status(run, project):
     assert (result.returncode, (project / "made").read_text()) == (7, "typed")
     assert (project / "made").stat().st_uid == os.getuid()
     assert " 1024 " in result.stdout
+    assert run("--tune", "printenv", "TF_BLACKWELL_TUNE").stdout == "1\n"
     printed = run("--print", "cat", "made").stdout
     assert subprocess.check_output(printed, shell=True, stdin=subprocess.DEVNULL) == b"typed"
 

@@ -23,6 +23,18 @@ def test_triton_and_tensorflow_text_load_in_either_order(engine, image):
             assert "convolved on CPU" in printed
 
 
+def test_a_custom_op_that_is_not_linked_to_tensorflow_loads_as_on_stock(engine, image, tmp_path):
+    source = "const char *TF_Version(void); const char *(*version)(void) = TF_Version;"
+    compiler = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "op.so"]
+    subprocess.run(compiler, input=source, text=True, check=True)
+    script = """python -c 'import ctypes, tensorflow as tf
+for _ in range(2):
+    print(hasattr(ctypes.CDLL(None), "TF_Version"))
+    tf.load_library("/op.so")'"""
+    mounted = [f"{tmp_path / 'op.so'}:/op.so:ro"]
+    assert docker.shell(engine, image, script, volumes=mounted, user="root") == "False\nTrue"
+
+
 @pytest.fixture(scope="module")
 def beside_old_cudnn(device, engine, image):
     old = pip.install_tools(["nvidia-cuda-nvcc-cu12==12.5.82", "nvidia-cudnn-cu12==9.1.0.70"])
@@ -59,19 +71,22 @@ def test_a_card_with_no_native_code_is_told_so(device, engine, image):
     assert run.loads["jit"]
 
 
-# For each torch, what each order of steps prints: on success to stdout, and else to stderr.
+# For each torch and each order of steps: what it prints, and the words of our notice, if any.
 BESIDE_TORCH = {
     "torch==2.8.0": {
-        "tensorflow torch convolve": "torch has cuDNN 92601\nconvolved on GPU\n",
-        "convolve torch": "convolved on GPU\ntorch has cuDNN 92601\n",
-        "torch convolve": ["cuDNN is 9.26", "cuDNN 9.10.2", "3D convolutions", ORDER],
-        "torch hide_gpus convolve": "torch has cuDNN 91002\nconvolved on CPU\n",
+        "tensorflow torch convolve": ("torch has cuDNN 92601\nconvolved on GPU\n", []),
+        "convolve torch": ("convolved on GPU\ntorch has cuDNN 92601\n", []),
+        "torch convolve train": (
+            "torch has cuDNN 91002\nconvolved on GPU\ntrained on GPU\n",
+            ["cuDNN is 9.26", "cuDNN 9.10.2", "3D convolutions", ORDER],
+        ),
+        "torch hide_gpus convolve": ("torch has cuDNN 91002\nconvolved on CPU\n", []),
     },
     "torch==2.16.0": {
-        "tensorflow torch convolve": "torch has cuDNN 92801\nconvolved on GPU\n",
-        "convolve torch": ["torch needs cuDNN 9.28", "cuDNN 9.26.1", ORDER],
-        "torch convolve": ["CUDA 12 and cuDNN 9.26", "CUDA 13, with cuDNN 9.28.1", ORDER],
-        "torch hide_gpus convolve": "torch has cuDNN 92801\nconvolved on CPU\n",
+        "tensorflow torch convolve": ("torch has cuDNN 92801\nconvolved on GPU\n", []),
+        "convolve torch_on_cpu": ("convolved on GPU\ntorch ran\n", []),
+        "torch convolve train": ("torch has cuDNN 92801\nconvolved on GPU\ntrained on GPU\n", []),
+        "torch hide_gpus convolve": ("torch has cuDNN 92801\nconvolved on CPU\n", []),
     },
 }
 
@@ -85,20 +100,18 @@ def volume(engine):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("torch", BESIDE_TORCH)
-def test_either_order_with_torch_works_or_stops_with_the_fix(device, engine, image, volume, torch):
+def test_either_order_with_torch_works(device, engine, image, volume, torch):
     venv = [f"{volume}:/opt/venv/torch"]
     with docker.online(engine, image, volumes=venv, user="root") as run:
         run(f"pip install --no-cache-dir --no-compile --target /opt/venv/torch {torch}")
     variables = NO_PTX | {"PYTHONPATH": "/opt/venv/torch"}
-    for steps, expected in BESIDE_TORCH[torch].items():
+    for steps, (printed, words) in BESIDE_TORCH[torch].items():
         run = device.in_image(
             engine, image, [*STEPS, *steps.split()], cards("12.0"), variables, venv
         )
-        if isinstance(expected, str):
-            assert run.succeeded().stdout == expected
-        else:
-            complaint = run.stderr.splitlines()[-1]
-            assert [words for words in expected if words not in complaint] == [], complaint
+        notices = [line for line in run.stderr.splitlines() if line.startswith("tf-blackwell:")]
+        assert (run.succeeded().stdout, len(notices)) == (printed, bool(words))
+        assert all(each in notices[0] for each in words), notices
 
 
 @pytest.mark.slow
@@ -138,7 +151,7 @@ def test_the_wheel_in_a_venv(cli, device, room):
     install("--no-compile", "torch==2.8.0")
     fix = ["--force-reinstall", "--no-deps", "nvidia-cudnn-cu12==9.26.*"]
     both = (PROGRAMS / "steps.py", "tensorflow", "torch", "convolve")
-    complaint = run(*both).stderr.splitlines()[-1]
+    complaint = run(*both).succeeded().stderr
     assert f"Run `pip install {fix[0]} {fix[1]} '{fix[2]}'`" in complaint, complaint
     install(*fix)
     assert run(*both).succeeded().stdout == "torch has cuDNN 92601\nconvolved on GPU\n"

@@ -4,7 +4,17 @@ import base64
 import hashlib
 import struct
 import zipfile
+from collections import defaultdict
+from itertools import chain
 
+from tf_blackwell import __version__
+from tf_blackwell.matrix.catalog import catalog
+from tf_blackwell.runtime.startup.at_import import flags
+from tf_blackwell.wheels.retarget import recipe_digest
+
+# What this checkout adds to a retargeted wheel's version, after the GPUs and CUDA.
+CODE_LABEL = f".tfb.{__version__}.h{recipe_digest()[:7]}"
+LOADS_NATIVE_CODE = "from tensorflow.python import pywrap_tensorflow\n"
 TAG = "py3-none-manylinux_2_27_x86_64"
 LOAD_ADDRESS = 0x10000
 CC_LIBRARY = "tensorflow/libtensorflow_cc.so.2"
@@ -47,9 +57,27 @@ def library(generated=(), compiled=(), linked=None, pieces=()):
     return bytes(image) + b"".join(headers)
 
 
+def hooked_files():
+    """Just enough Python for each hook of each profile to apply."""
+    files = defaultdict(str, {"tensorflow/__init__.py": LOADS_NATIVE_CODE})
+    for function in chain(*catalog().hooks.values()):
+        module, _, name = function.partition(":")
+        owner, _, name = name.rpartition(".")
+        source = f"class {owner}:\n  def {name}(): ...\n" if owner else f"def {name}(): ...\n"
+        path = f"tensorflow/python/{module.replace('.', '/')}.py"
+        files[path] += source.partition("\n")[2] if f"class {owner}:" in files[path] else source
+    files["tensorflow/python/pywrap_tensorflow.py"] = ""
+    return {path: source.encode() for path, source in files.items()}
+
+
+def flag_names():
+    tuning = {release.profile.tuning_flag for release in catalog().tensorflow.values()}
+    return "\0".join(["", *flags.ALL, *sorted(tuning), ""]).encode()
+
+
 def package_files(content):
     return {
-        "tensorflow/__init__.py": b"",
+        **hooked_files(),
         "tensorflow/python/platform/build_info.py": BUILD_INFO.encode(),
         CC_LIBRARY: content,
     }
@@ -65,7 +93,7 @@ def write_folder(root, content):
 def write_wheel(folder, content, version="2.20.0", *, tamper=None):
     """`tamper` changes files after RECORD is made; None removes one."""
     info = f"tensorflow-{version}.dist-info"
-    files = package_files(content) | {
+    files = package_files(content + flag_names()) | {
         f"{info}/METADATA": (
             f"Metadata-Version: 2.1\nName: tensorflow\nVersion: {version}\n"
             "Requires-Dist: numpy>=1.26.0\nProvides-Extra: and-cuda\n"

@@ -39,7 +39,7 @@ def assert_trains(device, engine, image, capability, helpers=()):
     assert all(Path(path).is_relative_to(f"{HOME}/cuda") for _, path in run.events("call"))
     assert {"cudaLaunchKernel", "cublasCreate_v2"} <= {name for name, _ in run.events("call")}
     assert "30 minutes" not in run.stderr
-    assert "TF_FORCE_GPU_ALLOW_GROWTH" not in run.stderr
+    assert not any(name.startswith("gemm_fusion") for name in run.kernels)
     assert "tf-blackwell:" not in run.stderr
     return run
 
@@ -62,7 +62,7 @@ def assert_self_test_fails_on_numbers_alone(device, engine, image, capability):
 
 
 def _got_a_wrong_number(check):
-    # These graphs have the GPU compute shapes and bounds, so a wrong number can stop them.
+    # T5's graph has the GPU compute shapes and bounds, so a wrong number can stop it.
     wrong_shape = check["detail"].startswith(("InvalidArgumentError", "ResourceExhaustedError"))
-    stopped = check["name"] in ("t5", "fine-tune") and wrong_shape
+    stopped = check["name"] == "t5" and wrong_shape
     return stopped or any(words in check["detail"] for words in WRONG_NUMBER)

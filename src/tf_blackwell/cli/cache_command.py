@@ -23,7 +23,7 @@ def command(context: click.Context) -> None:
         (what, cache.size_of(name), str(cache_root() / name))
         for name, what in cache.SECTIONS.items()
     ]
-    rows.append((_KERNELS, store.size(), str(store.location())))
+    rows.append((_KERNELS, cache.size_of_kernels(), str(store.location())))
     try:
         with connect() as engine:
             rows.append(("Builder stages", Builder(engine).size_of_stages(), "the engine"))
@@ -42,7 +42,7 @@ def clean(stages: bool, compiled: bool) -> None:
     cache.check_idle()
     sections = [] if stages else [name for name in cache.SECTIONS if name != "compiled"]
     freed = sum(map(cache.clear, [*sections, *(["compiled"] if compiled else [])]))
-    freed += 0 if stages else store.clear()
+    freed += 0 if stages else cache.clear_kernels()
     try:
         with connect() as engine:
             builder = Builder(engine)

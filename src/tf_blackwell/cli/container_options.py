@@ -14,11 +14,13 @@ import click
 from tf_blackwell.core.errors import HostError, InputError
 from tf_blackwell.engine.client import Engine, connect
 from tf_blackwell.images.running import options_for
+from tf_blackwell.runtime.startup.at_import.settings import TUNE
 
 _OPTIONS = (
     click.option("--image", help="A local image. Default: the one that `build` tagged."),
     click.option("--gpu", "gpus", multiple=True, metavar="UUID", help="Only this GPU, or number."),
     click.option("--cpu", is_flag=True, help="Pass no GPU."),
+    click.option("--tune", is_flag=True, help="Let XLA search for faster matrix products."),
     click.option("-e", "--env", multiple=True, metavar="NAME[=VALUE]", help="Set a variable."),
     click.option("-v", "--volume", multiple=True, metavar="FROM:TO", help="Mount another folder."),
     click.option("-p", "--publish", multiple=True, metavar="PORTS", help="Publish a port."),
@@ -33,6 +35,7 @@ class Container:
     image: str | None
     gpus: Sequence[str]
     cpu: bool
+    tune: bool
     env: Sequence[str]
     volume: Sequence[str]
     publish: Sequence[str]
@@ -51,7 +54,8 @@ class Container:
         with connect() as engine:
             image = choose_image(engine, self.image)
             line = options_for(engine, image, None if self.cpu else self.gpus, terminal)
-        own = {"env": self.env, "volume": self.volume, "publish": self.publish}
+        variables = [f"{TUNE}=1"] * self.tune + [*self.env]
+        own = {"env": variables, "volume": self.volume, "publish": self.publish}
         line += [*options, *(f"--{name}={value}" for name in own for value in own[name])]
         return [*line, image, *command]
 

@@ -6,7 +6,7 @@ from tf_blackwell.core.console import say
 from tf_blackwell.core.errors import InputError
 from tf_blackwell.engine.client import connect
 from tf_blackwell.images import reports
-from tf_blackwell.images.verification import verify, verify_here
+from tf_blackwell.images.verification import compare_speed, verify, verify_here
 from tf_blackwell.runtime.selftest.formats import FORMATS
 
 
@@ -23,15 +23,28 @@ from tf_blackwell.runtime.selftest.formats import FORMATS
 @click.option("--json", "shape", flag_value="json", help="Print JSON.")
 @click.option("--junit", "shape", flag_value="junit", help="Print JUnit XML.")
 @click.option("--markdown", "shape", flag_value="markdown", help="Print a report for posting.")
+@click.option("--speed", is_flag=True, help="Only time training with and without `run --tune`.")
 @click.option(
     "--timeout", type=click.IntRange(1, 86400), metavar="SECONDS", help="Per check. Default: 600."
 )
 def command(
-    image: str, wanted: tuple[str, ...], cpu: bool, shape: str | None, timeout: int | None
+    image: str,
+    wanted: tuple[str, ...],
+    cpu: bool,
+    shape: str | None,
+    speed: bool,
+    timeout: int | None,
 ) -> None:
     """Run IMAGE's self-test on each of this machine's GPUs, and store the report."""
     if cpu and wanted:
         raise InputError("--cpu cannot go with --gpu")
+    if speed:
+        if cpu or shape:
+            raise InputError(f"--speed cannot go with --{shape or 'cpu'}")
+        with connect() as engine:
+            outcome = compare_speed(engine, image, wanted, timeout)
+        click.echo(outcome.stdout, nl=False)
+        sys.exit(outcome.exit_code)
     try:
         with connect() as engine:
             if cpu:

@@ -1,8 +1,5 @@
 """Examines the TensorFlow in the user's own Python, without importing it."""
 
-import os
-import re
-import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,9 +15,10 @@ from tf_blackwell.kernels.diagnosis import kernel_finding
 from tf_blackwell.kernels.ptxas import version_of
 from tf_blackwell.matrix import versions
 from tf_blackwell.matrix.catalog import catalog
-from tf_blackwell.matrix.compatibility import faults_of
-from tf_blackwell.runtime.startup.at_import.libraries import folders_for
+from tf_blackwell.matrix.compatibility import faults_of, profile_for
+from tf_blackwell.runtime.startup.at_import.libraries import find_tool
 from tf_blackwell.runtime.startup.install import MODULE
+from tf_blackwell.wheels.startup_settings import toolkit_for
 
 _NEWEST_WORKING_TRANSFORMERS = (4, 53)
 
@@ -68,7 +66,8 @@ def _cuda(found: Environment, gpus: Sequence[Capability]) -> Iterator[Finding]:
     series = versions.series(Version(found.tensorflow).base_version)
     known = versions.newest_in_series(series, catalog().tensorflow)
     release = catalog().tensorflow[known] if known else None
-    cudnn = found.packages.get("nvidia-cudnn-cu12")
+    toolkit = profile_for(found.tensorflow).toolkit
+    cudnn = found.packages.get(toolkit.cudnn_package)
     if release and cudnn and Version(cudnn) < Version(release.cudnn):
         yield finding("cudnn-too-old", f"cuDNN is {cudnn}, and {series} needs {release.cudnn}")
     elif release and cudnn:
@@ -76,12 +75,15 @@ def _cuda(found: Environment, gpus: Sequence[Capability]) -> Iterator[Finding]:
             evidence = f"cuDNN {cudnn} {fault.reason}"
             yield finding("cudnn-too-old", evidence, "error" if fault.crash else "warning")
     if not cudnn:
-        evidence = "nvidia-cudnn-cu12 is not installed, so TensorFlow rests on the system's CUDA"
+        evidence = (
+            f"{toolkit.cudnn_package} is not installed, so TensorFlow rests on the system's CUDA"
+        )
         yield finding("gpu-libraries-missing", evidence, "warning")
-    for library in () if found.sets_itself_up else unsearched_libraries(found.folder):
+    for library in () if found.sets_itself_up else unsearched_libraries(found.folder, toolkit):
         yield finding("gpu-libraries-missing", f"TensorFlow does not look in {library.parent}")
 
-    ptxas = _find_ptxas(found)
+    site, stock = found.folder.parent, not found.sets_itself_up
+    ptxas = next(iter(find_tool("ptxas", toolkit_for(found.tensorflow), site, stock=stock)), None)
     version = ptxas and version_of(ptxas)
     if not ptxas:
         yield finding("ptxas-missing", "none is on PATH, in a CUDA folder or among pip's packages")
@@ -91,24 +93,6 @@ def _cuda(found: Environment, gpus: Sequence[Capability]) -> Iterator[Finding]:
         needs = catalog().capabilities.get(str(gpu))
         if version and needs and Version(version) < Version(needs.cuda):
             yield finding("ptxas-too-old", f"{ptxas} is {version}, and {gpu} needs {needs.cuda}")
-
-
-def _find_ptxas(found: Environment) -> str | None:
-    """Return the ptxas that XLA would use: the first in its order of search."""
-    flag = re.findall(r"--xla_gpu_cuda_data_dir=(\S+)", os.environ.get("XLA_FLAGS", ""))
-    roots = [os.environ.get("CUDA_HOME"), "/usr/local/cuda", "/opt/cuda"]
-    folders = [
-        *(f"{root}/bin" for root in flag),
-        *(
-            f"{own}/cuda_nvcc/bin"
-            for own in folders_for(found.folder.parent)
-            if found.sets_itself_up
-        ),
-        *os.get_exec_path(),
-        *(f"{root}/bin" for root in roots if root),
-        str(found.folder.with_name("nvidia") / "cuda_nvcc/bin"),
-    ]
-    return shutil.which("ptxas", path=os.pathsep.join(folders))
 
 
 def _transformers(found: Environment) -> Iterator[Finding]:

@@ -7,20 +7,19 @@ from pathlib import Path
 from elftools.elf.elffile import ELFFile
 
 from tf_blackwell.core import programs
+from tf_blackwell.matrix.catalog import Toolkit
+from tf_blackwell.runtime.startup.at_import.libraries import files_of
 
-# TensorFlow registers no GPU unless all of these load.
-_REQUIRED = ("cudart", "cublas", "cufft", "cusolver", "cusparse", "cudnn")
 
-
-def unsearched_libraries(tensorflow: Path) -> Iterator[Path]:
+def unsearched_libraries(tensorflow: Path, toolkit: Toolkit) -> Iterator[Path]:
     # This is the library that opens them, so its search path is the one that counts.
     opener = tensorflow / "libtensorflow_framework.so.2"
     if not opener.is_file():
         return
     folders = [*os.environ.get("LD_LIBRARY_PATH", "").split(":"), *_search_path(opener)]
     cache = programs.run(["/sbin/ldconfig", "-p"]).stdout.split()
-    for name in _REQUIRED:
-        for library in tensorflow.parent.glob(f"nvidia/*/lib/lib{name}.so.*"):
+    for name in (each.file for each in toolkit.libraries.values() if each.use == "required"):
+        for library in files_of(name, [tensorflow.with_name("nvidia")]):
             searched = any(Path(folder, library.name).exists() for folder in folders)
             if not searched and library.name not in cache:
                 yield library

@@ -12,6 +12,7 @@ from filelock import FileLock
 from tf_blackwell.core.console import say
 from tf_blackwell.core.errors import HostError
 from tf_blackwell.host.storage import cache_dir, cache_root, file_sha256, staged, sweep
+from tf_blackwell.runtime.startup.at_import import store
 
 # The sections that take room.
 SECTIONS = {
@@ -91,6 +92,20 @@ def clear(section: str) -> int:
     for entry in _entries(section):
         shutil.rmtree(entry) if entry.is_dir() and not entry.is_symlink() else entry.unlink()
     return size
+
+
+def size_of_kernels() -> int:
+    """Return the bytes that this user's TensorFlow programs have cached."""
+    folder = store.location()
+    return sum(status.st_size for status, _ in store.files(folder, "**/*")) if folder else 0
+
+
+def clear_kernels() -> int:
+    """Remove those, and return their bytes. A running program compiles them anew."""
+    before, folder = size_of_kernels(), store.location()
+    for fingerprint in folder.glob("*") if folder else ():
+        shutil.rmtree(fingerprint, ignore_errors=True)
+    return before - size_of_kernels()
 
 
 def _entries(section: str) -> list[Path]:

@@ -11,13 +11,13 @@ from tf_blackwell.core.errors import InputError
 from tf_blackwell.host import resources
 from tf_blackwell.host.network import Network
 from tf_blackwell.host.storage import write_lines
-from tf_blackwell.images.render import CUDA_LAYER_OF, labels_for
+from tf_blackwell.images.render import cuda_layers, labels_for
 from tf_blackwell.locks.plan import Plan
 from tf_blackwell.matrix import flavors
 from tf_blackwell.matrix.catalog import catalog
 from tf_blackwell.runtime.selftest import manifest
 from tf_blackwell.strategies import Claims, strategy_for
-from tf_blackwell.wheels.startup_settings import settings_for
+from tf_blackwell.wheels.startup_settings import settings_for, toolkit_for
 
 # It lists what was generated, so that the next render replaces that and nothing else.
 _MARKER = ".tf-blackwell-context"
@@ -45,9 +45,9 @@ def write_common(plan: Plan, folder: Path, claims: Claims | None = None) -> None
             f"Lock that with `tf-blackwell build {spec.name}`"
         )
     shutil.copytree(resources.SCRIPTS, folder / "scripts", ignore=resources.NOT_SOURCE)
-    layers = defaultdict(list)
+    layers, layer_of = defaultdict(list), cuda_layers(spec)
     for pin in plan.cuda:
-        layers[CUDA_LAYER_OF.get(pin.partition("==")[0], "rest")].append(pin)
+        layers[layer_of.get(pin.partition("==")[0], "rest")].append(pin)
     for layer, pins in layers.items():
         write_lines(folder / f"locks/cuda/{layer}.txt", pins)
     write_lines(folder / "locks/selftest.txt", plan.selftest)
@@ -60,7 +60,9 @@ def write_common(plan: Plan, folder: Path, claims: Claims | None = None) -> None
     if not spec.traits.assembles:
         settings = settings_for(spec.tensorflow, spec.cuda_release, spec.cudnn_release)
         write_lines(folder / "row/startup.json", [json.dumps(settings)])
-    described = manifest.Manifest(labels_for(spec, claims), spec.nvidia_packages)
+    described = manifest.Manifest(
+        labels_for(spec, claims), spec.nvidia_packages, toolkit_for(spec.tensorflow)
+    )
     write_self_test(folder / "row/root", described)
 
 

@@ -13,16 +13,6 @@ from tf_blackwell.matrix.spec import ImageSpec
 from tf_blackwell.runtime.selftest.manifest import LABEL_PREFIX
 from tf_blackwell.strategies import Claims, strategy_for
 
-# Of about a gigabyte each. NVIDIA's other packages go in a last layer, "rest".
-CUDA_LAYER_OF = {
-    "nvidia-cublas-cu12": "blas",
-    "nvidia-cufft-cu12": "math",
-    "nvidia-curand-cu12": "math",
-    "nvidia-cusolver-cu12": "math",
-    "nvidia-cusparse-cu12": "math",
-    "nvidia-cudnn-cu12": "dnn",
-}
-
 # A label cannot ask for a GPU: `init-devcontainer` writes that into the user's own file.
 _DEVCONTAINER = {
     "remoteUser": "tf",
@@ -34,6 +24,12 @@ _DEVCONTAINER = {
         }
     },
 }
+
+
+def cuda_layers(spec: ImageSpec) -> dict[str, str]:
+    """Return the layer of the image that holds each of NVIDIA's packages, in the layers' order."""
+    named = {each.package: each.layer for each in spec.toolkit.libraries.values() if each.layer}
+    return named | {name: "rest" for name in spec.nvidia_packages if name not in named}
 
 
 def labels_for(spec: ImageSpec, claims: Claims | None = None) -> dict[str, str]:
@@ -87,7 +83,7 @@ def render_dockerfile(
         upgrade=f" :upgrade={refreshed}" if refreshed else "",
         labels={LABEL_PREFIX + key: value for key, value in labels.items()},
         devcontainer=json.dumps([_DEVCONTAINER]),
-        cuda_layers=dict.fromkeys([*CUDA_LAYER_OF.values(), "rest"]),
+        cuda_layers=dict.fromkeys(cuda_layers(spec).values()),
         cuda_series=versions.series(spec.cuda_release),
     )
 

@@ -11,6 +11,7 @@ from tf_blackwell.core.logs import diagnose_message
 from tf_blackwell.core.rules import Finding, finding
 from tf_blackwell.engine.client import Engine, Image
 from tf_blackwell.engine.gpu_access import GpuAccessError, gpu_access
+from tf_blackwell.engine.outcome import Outcome
 from tf_blackwell.images import reports
 from tf_blackwell.runtime.selftest.manifest import COMMAND, LABEL_PREFIX
 from tf_blackwell.runtime.selftest.report import CHECK_SECONDS, CheckResult, Report
@@ -92,6 +93,19 @@ def verify(
     )
     reports.store(report)
     return report
+
+
+def compare_speed(
+    engine: Engine, image: str, wanted: Sequence[str], timeout: int | None
+) -> Outcome:
+    """Run `tf-selftest --speed` on this machine's GPUs. It verifies nothing, and is not stored."""
+    image_id, _ = inspect(engine, image)
+    if not (gpus := choose(host_gpus(), wanted)):
+        raise HostError("--speed needs a GPU, and nvidia-smi lists none on this machine")
+    timeout = timeout or CHECK_SECONDS
+    command = [str(COMMAND), "--speed", f"--timeout={timeout}", *(f"--gpu={g.uuid}" for g in gpus)]
+    request, _ = gpu_access(engine, image_id, gpus)
+    return engine.run(image_id, command, silence=timeout + 60, gpus=request, echo=sys.stderr)
 
 
 def _against_labels(report: Report, labels: dict[str, str]) -> Report:

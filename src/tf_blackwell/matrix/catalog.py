@@ -2,6 +2,7 @@
 
 from functools import cache
 from pathlib import Path
+from typing import Literal
 
 import yaml
 from pydantic import BaseModel, ConfigDict
@@ -27,16 +28,50 @@ class GpuNeeds(_Table):
     cudnn_dropped: str | None = None
 
 
+class Library(_Table):
+    package: str
+    file: str
+    use: Literal["required", "dependency", "optional"]
+    layer: str | None = None
+    same_files: bool = False
+
+
+class Toolkit(_Table):
+    """The names of the packages, libraries and tools of one major release of CUDA."""
+
+    major: int
+    libraries: dict[str, Library]
+    tools_package: str
+    tools_folder: str
+    tools: dict[str, str]
+    nvfatbin: Library
+
+    @property
+    def cudnn_package(self) -> str:
+        return self.libraries["cudnn"].package
+
+
+class Profile(_Table):
+    """How one TensorFlow release finds CUDA, and what its start-up code does."""
+
+    toolkit: Toolkit
+    hooks: list[str] = []
+    tuning_flag: str = ""
+    tuning_files: str = ""
+    executables_as_text: bool = False
+    reads_xla_flags_early: bool = False
+    takes_ptxas_from_path: bool = False
+    nccl_fails_on: list[int] = []
+    triton_fails_on: list[int] = []
+
+
 class TensorFlowRelease(_Table):
     python: list[str]
     cudnn: str
     packages: dict[str, str]
     broken: dict[str, str] = {}
     ptx_locked_to: str | None = None
-    nccl_fails_on: list[int] = []
-    triton_fails_on: list[int] = []
-    reads_xla_flags_early: bool = False
-    takes_ptxas_from_path: bool = False
+    profile: Profile
 
 
 class CudnnFault(_Table):
@@ -70,6 +105,8 @@ class Catalog(_Table):
     defaults: Defaults
     capabilities: dict[str, GpuNeeds]
     refused_capabilities: dict[str, str]
+    toolkits: dict[int, Toolkit]
+    hooks: dict[str, list[str]]
     tensorflow: dict[str, TensorFlowRelease]
     missing_requirements: list[str]
     avoided_releases: list[str]

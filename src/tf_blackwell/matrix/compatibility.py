@@ -4,14 +4,20 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from functools import cache, partial
 
+from packaging.version import Version
+
 from tf_blackwell.core.capability import Capability
 from tf_blackwell.matrix import versions
-from tf_blackwell.matrix.catalog import CudnnFault, GpuNeeds, TensorFlowRelease, catalog
+from tf_blackwell.matrix.catalog import (
+    CudnnFault,
+    GpuNeeds,
+    Profile,
+    TensorFlowRelease,
+    Toolkit,
+    catalog,
+)
 from tf_blackwell.matrix.versions import BadValueError, numbers
 
-_PTXAS = "nvidia-cuda-nvcc-cu12"
-_NVFATBIN = "nvidia-nvfatbin-cu12"
-_CUDNN = "nvidia-cudnn-cu12"
 _TOO_OLD = "is too old for TensorFlow {tensorflow}, which needs {floor} or later"
 
 
@@ -161,12 +167,25 @@ def check_wheel(tensorflow: str, gpus: Sequence[Capability]) -> None:
 
 def runtime_packages(tensorflow: str, cuda: str, cudnn: str) -> dict[str, str]:
     """Return the version of each of NVIDIA's packages that an image installs."""
-    packages = {**catalog().cuda[cuda], **release_like(tensorflow).packages, _CUDNN: cudnn}
-    return {name: packages[name] for name in sorted(packages) if name != _NVFATBIN}
+    release, toolkit = release_like(tensorflow), toolkit_of(cuda)
+    packages = {**catalog().cuda[cuda], **release.packages, toolkit.cudnn_package: cudnn}
+    return {name: packages[name] for name in sorted(packages) if name != toolkit.nvfatbin.package}
+
+
+def toolkit_of(cuda: str) -> Toolkit:
+    return catalog().toolkits[numbers(cuda)[0]]
+
+
+def profile_for(tensorflow: str) -> Profile:
+    """Return a release's profile. Any other release gets the nearest one's CUDA, and no hooks."""
+    if is_known(tensorflow):
+        return catalog().tensorflow[tensorflow].profile
+    return Profile(toolkit=release_like(Version(tensorflow).base_version).profile.toolkit)
 
 
 def toolchain_requirements(cuda: str) -> list[str]:
-    return [f"{name}=={catalog().cuda[cuda][name]}" for name in (_PTXAS, _NVFATBIN)]
+    packages = toolkit_of(cuda).tools_package, toolkit_of(cuda).nvfatbin.package
+    return [f"{name}=={catalog().cuda[cuda][name]}" for name in packages]
 
 
 def cuda_extra(tensorflow: str, cuda: str, cudnn: str) -> dict[str, str]:
@@ -175,7 +194,7 @@ def cuda_extra(tensorflow: str, cuda: str, cudnn: str) -> dict[str, str]:
     return (
         {name: f"=={version}" for name, version in catalog().cuda[cuda].items()}
         | {name: f">={version},<{numbers(version)[0] + 1}" for name, version in minimums.items()}
-        | {_CUDNN: f"=={versions.series(cudnn)}.*"}
+        | {toolkit_of(cuda).cudnn_package: f"=={versions.series(cudnn)}.*"}
     )
 
 

@@ -25,43 +25,119 @@ refused_capabilities:
   6.1: Pascal's machine code is removed to make room; use the official wheel on that card
   12.1: GB10 exists only on aarch64, and these wheels are for x86_64
 
+# The names that each major release of CUDA has on PyPI and on disk.
+# libraries: each comes after those that it needs. Without one that is `required`, TensorFlow lists
+# no GPU. A `dependency` serves those, and an `optional` one is opened only when it is used.
+# layer: the layer of an image that holds it, of about a gigabyte. The others share a last one.
+# same_files: its package for another major release overwrites it.
+# tools: what XLA runs and reads, under `tools_folder` in the package `tools_package`.
+# nvfatbin: what retargeting needs besides ptxas.
+toolkits:
+  12: &cuda_12
+    major: 12
+    libraries:
+      cuda-runtime: {package: nvidia-cuda-runtime-cu12, file: libcudart.so.12, use: required}
+      nvjitlink: {package: nvidia-nvjitlink-cu12, file: libnvJitLink.so.12, use: dependency}
+      cublaslt: {package: nvidia-cublas-cu12, file: libcublasLt.so.12, use: dependency, layer: blas}
+      cublas: {package: nvidia-cublas-cu12, file: libcublas.so.12, use: required, layer: blas}
+      cusparse: {package: nvidia-cusparse-cu12, file: libcusparse.so.12, use: required, layer: math}
+      cusolver: {package: nvidia-cusolver-cu12, file: libcusolver.so.11, use: required, layer: math}
+      cufft: {package: nvidia-cufft-cu12, file: libcufft.so.11, use: required, layer: math}
+      curand: {package: nvidia-curand-cu12, file: libcurand.so.10, use: optional, layer: math}
+      cudnn:
+        {package: nvidia-cudnn-cu12, file: libcudnn.so.9, use: required, layer: dnn, same_files: true}
+      cupti: {package: nvidia-cuda-cupti-cu12, file: libcupti.so.12, use: optional}
+      nccl: {package: nvidia-nccl-cu12, file: libnccl.so.2, use: optional, same_files: true}
+      nvshmem:
+        {package: nvidia-nvshmem-cu12, file: libnvshmem_host.so.3, use: optional, same_files: true}
+      cuda-nvrtc: {package: nvidia-cuda-nvrtc-cu12, file: libnvrtc.so.12, use: optional}
+    tools_package: nvidia-cuda-nvcc-cu12
+    tools_folder: cuda_nvcc
+    tools: {ptxas: bin/ptxas, libdevice: nvvm/libdevice/libdevice.10.bc}
+    nvfatbin: {package: nvidia-nvfatbin-cu12, file: libnvfatbin.so.12, use: optional}
+
+# Each is a method of the start-up code, with the functions under tensorflow.python that it wraps.
+hooks:
+  list_devices: ["pywrap_tfe:TF_ListPhysicalDevices"]
+  make_devices:
+    - pywrap_tfe:TFE_NewContext
+    - client.device_lib:list_local_devices
+    - training.server_lib:Server.__init__
+  make_session: ["client.session:BaseSession.__init__"]
+  run_session: ["client.session:BaseSession._call_tf_sessionrun"]
+  call_function: ["eager.polymorphic_function.atomic_function:AtomicFunction.call_flat"]
+  load_library: ["client.pywrap_tf_session:TF_LoadLibrary"]
+  choose_reduction:
+    - distribute.mirrored_strategy:MirroredExtended._make_collective_ops_with_fallbacks
+
 # cudnn: the oldest that the release loads. packages: what it needs besides the CUDA toolkit.
 # broken: capabilities on which it fails, whatever its kernels hold.
 # ptx_locked_to: the only GPU for which the official wheel's generated PTX compiles.
+#
+# A profile is what the start-up code, the self-test, doctor, fix and rendering know of a release.
+# A wheel is not made unless each of its hooks and flags applies.
+# tuning_flag, tuning_files: the flag by which XLA keeps its tuning, and the files that it writes.
+# executables_as_text: it reads a cached executable as text first, and logs an error for binary.
+# reads_xla_flags_early: as it makes its devices. Others wait until they first compile.
+# takes_ptxas_from_path: for some kernels, whatever its flags say.
 # nccl_fails_on: major capabilities on which the NCCL that is linked into it cannot run. Before
 # 2.26.2, NCCL asks for more shared memory than 12.x allows (NVIDIA/nccl#1637).
 # triton_fails_on: those on which XLA aborts if it gives Triton a product of float16 matrices.
-# reads_xla_flags_early: as it makes its devices. Others wait until they first compile.
-# takes_ptxas_from_path: for some kernels, whatever its flags say.
 tensorflow:
   2.18.0: &tensorflow_2_18
     python: [3.10, 3.11, 3.12]
     cudnn: 9.3.0.75
     packages: {nvidia-nccl-cu12: 2.27.7}
     ptx_locked_to: 9.0
-    nccl_fails_on: [12]
-    triton_fails_on: [10, 12]
-    takes_ptxas_from_path: true
+    profile:
+      toolkit: *cuda_12
+      hooks: [list_devices, make_devices, make_session, run_session, call_function, choose_reduction]
+      tuning_flag: xla_gpu_per_fusion_autotune_cache_dir
+      tuning_files: "*.textproto"
+      executables_as_text: true
+      takes_ptxas_from_path: true
+      nccl_fails_on: [12]
+      triton_fails_on: [10, 12]
   2.18.1: *tensorflow_2_18
   2.19.0: &tensorflow_2_19
     python: [3.10, 3.11, 3.12]
     cudnn: 9.3.0.75
     packages: {nvidia-nccl-cu12: 2.27.7}
     ptx_locked_to: 9.0
-    nccl_fails_on: [12]
-    takes_ptxas_from_path: true
+    profile:
+      toolkit: *cuda_12
+      hooks: [list_devices, make_devices, make_session, run_session, call_function, choose_reduction]
+      tuning_flag: xla_gpu_per_fusion_autotune_cache_dir
+      tuning_files: "*.textproto"
+      executables_as_text: true
+      takes_ptxas_from_path: true
+      nccl_fails_on: [12]
   2.19.1: *tensorflow_2_19
   2.20.0:
     python: [3.10, 3.11, 3.12, 3.13]
     cudnn: 9.3.0.75
     packages: {nvidia-nccl-cu12: 2.27.7}
     ptx_locked_to: 9.0
-    nccl_fails_on: [12]
+    profile:
+      toolkit: *cuda_12
+      hooks: [list_devices, make_devices, make_session, run_session, call_function, load_library,
+              choose_reduction]
+      tuning_flag: xla_gpu_per_fusion_autotune_cache_dir
+      tuning_files: "*.textproto"
+      executables_as_text: true
+      nccl_fails_on: [12]
   2.21.0:
     python: [3.10, 3.11, 3.12, 3.13]
     cudnn: 9.3.0.75
     packages: {nvidia-nccl-cu12: 2.27.7}
-    reads_xla_flags_early: true
+    profile:
+      toolkit: *cuda_12
+      hooks: [list_devices, make_devices, make_session, run_session, call_function, load_library]
+      # This release ignores the flag that the others have.
+      tuning_flag: xla_gpu_experimental_autotuner_cache_dir
+      tuning_files: "*.textproto"
+      executables_as_text: true
+      reads_xla_flags_early: true
   2.22.1:
     python: [3.10, 3.11, 3.12, 3.13, 3.14]
     cudnn: 9.10.2.21
@@ -69,6 +145,11 @@ tensorflow:
     broken:
       10.0: its XLA aborts in LLVM
       10.3: its XLA aborts in LLVM
+    profile:
+      toolkit: *cuda_12
+      hooks: [list_devices, make_devices, make_session, run_session, call_function]
+      tuning_flag: xla_gpu_per_fusion_autotune_cache_dir
+      tuning_files: "*/*.pb"
 
 # Limits that the official wheels lack. A retargeted wheel declares them, so pip keeps to them.
 missing_requirements:

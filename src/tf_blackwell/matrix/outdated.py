@@ -10,16 +10,9 @@ from tf_blackwell.core.errors import HostError, InputError
 from tf_blackwell.host import pip
 from tf_blackwell.matrix import versions
 from tf_blackwell.matrix.catalog import catalog
-from tf_blackwell.matrix.compatibility import is_known
+from tf_blackwell.matrix.compatibility import is_known, toolkit_of
 from tf_blackwell.matrix.spec import ImageSpec, resolve
 from tf_blackwell.matrix.versions import numbers
-
-# The matrix key, its package, and how many parts of that package's version name a release.
-_PRODUCTS = (
-    ("tensorflow", "tensorflow", 3),
-    ("cuda", "cuda-toolkit", 3),
-    ("cudnn", "nvidia-cudnn-cu12", 4),
-)
 
 
 @dataclass(frozen=True)
@@ -37,8 +30,11 @@ class Newer:
 def published() -> dict[str, list[str]]:
     """Return the final releases of TensorFlow, CUDA and cuDNN on the index, by matrix key."""
     newest = max((p for r in catalog().tensorflow.values() for p in r.python), key=numbers)
+    cudnn = toolkit_of(catalog().defaults.cuda).cudnn_package
+    # The matrix key, its package, and how many parts of that package's version name a release.
+    products = ("tensorflow", "tensorflow", 3), ("cuda", "cuda-toolkit", 3), ("cudnn", cudnn, 4)
     found = {}
-    for key, package, parts in _PRODUCTS:
+    for key, package, parts in products:
         releases = pip.releases(package, catalog().defaults.python)
         # A new release may have dropped that Python. A mirror may hold none for the newest.
         with suppress(HostError):

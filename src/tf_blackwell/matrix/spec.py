@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tf_blackwell.core.capability import Capability
 from tf_blackwell.matrix import compatibility, flavors, strategies, text, versions
-from tf_blackwell.matrix.catalog import catalog
+from tf_blackwell.matrix.catalog import Toolkit, catalog
 from tf_blackwell.matrix.requirements import Entry
 from tf_blackwell.matrix.source import Source, recipe_for, resolve_source
 from tf_blackwell.matrix.versions import BadValueError
@@ -73,6 +73,10 @@ class ImageSpec:
     @property
     def tag(self) -> str:
         return f"{self.repository}:{self.name}"
+
+    @property
+    def toolkit(self) -> Toolkit:
+        return compatibility.profile_for(self.tensorflow).toolkit
 
     @property
     def nvidia_packages(self) -> dict[str, str]:

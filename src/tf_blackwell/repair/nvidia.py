@@ -12,10 +12,8 @@ from tf_blackwell.core.capability import Capability
 from tf_blackwell.core.errors import HostError, InputError
 from tf_blackwell.host.python import Package, Python
 from tf_blackwell.matrix import compatibility, versions
-from tf_blackwell.matrix.catalog import catalog
+from tf_blackwell.matrix.catalog import Toolkit, catalog
 from tf_blackwell.matrix.fit import can_run
-
-CUDNN = "nvidia-cudnn-cu12"
 
 
 @dataclass(frozen=True)
@@ -57,13 +55,13 @@ def _choices(
     python: Python, tensorflow: str, gpus: Sequence[Capability], cuda: str
 ) -> Iterator[Choice]:
     cudnn = compatibility.resolve_cudnn(compatibility.default_cudnn(gpus), tensorflow, gpus)
+    toolkit = compatibility.profile_for(tensorflow).toolkit
 
     def will_do(name: str, package: Package, pinned: str) -> bool:
         version = Version(package.version).base_version
-        if name == CUDNN:
-            return version.startswith("9.") and not compatibility.faults_of(
-                version, tensorflow, gpus
-            )
+        if name == toolkit.cudnn_package:
+            is_same_major = Version(version).major == Version(pinned).major
+            return is_same_major and not compatibility.faults_of(version, tensorflow, gpus)
         return version in _range(name, pinned, cuda)
 
     for name, pinned in compatibility.runtime_packages(tensorflow, cuda, cudnn).items():
@@ -71,7 +69,7 @@ def _choices(
         if own := python.installed_apart.get(name):
             kept = will_do(name, own, pinned)
             yield Choice(name, own.version if kept else pinned, own.version, apart=True)
-        elif twins := _twins(python, name):
+        elif twins := _twins(python, name, toolkit):
             yield Choice(name, pinned, None, True, twins)
         elif usual and usual.folder == python.site and will_do(name, usual, pinned):
             yield Choice(name, usual.version, usual.version)
@@ -95,10 +93,12 @@ def _range(name: str, pinned: str, cuda: str) -> SpecifierSet:
     return SpecifierSet(f">={min(own)},<{min(later, default=limit)}")
 
 
-def _twins(python: Python, name: str) -> tuple[str, ...]:
+def _twins(python: Python, name: str, toolkit: Toolkit) -> tuple[str, ...]:
     """Return the packages for another CUDA that have the same file names as this one."""
-    stem = name.removesuffix("12")
-    same_files = stem in ("nvidia-cudnn-cu", "nvidia-nccl-cu", "nvidia-nvshmem-cu")
+    stem = name.removesuffix(str(toolkit.major))
+    same_files = any(
+        each.same_files and each.package == name for each in toolkit.libraries.values()
+    )
     return tuple(n for n in python.installed if same_files and n.startswith(stem) and n != name)
 
 

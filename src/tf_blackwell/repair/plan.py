@@ -27,6 +27,7 @@ from tf_blackwell.repair import nvidia, refusals
 from tf_blackwell.runtime.mend.transaction import APART_KEY
 from tf_blackwell.runtime.selftest.manifest import Manifest
 from tf_blackwell.wheels.retarget import recipe_digest, retargeted_version
+from tf_blackwell.wheels.startup_settings import toolkit_for
 
 
 @dataclass(frozen=True)
@@ -66,10 +67,11 @@ class Repair:
     def manifest(self) -> Manifest:
         """What the self-test holds the result to."""
         used = {choice.name: choice.version for choice in self.libraries}
-        cudnn = {"cudnn": versions.series(used[nvidia.CUDNN]), "cudnn-release": used[nvidia.CUDNN]}
+        release = used[self.spec.toolkit.cudnn_package]
+        cudnn = {"cudnn": versions.series(release), "cudnn-release": release}
         labels = labels_for(self.spec) | cudnn | {"strategy": "fix", "cuda-release": self.spec.cuda}
         del labels["base"]
-        return Manifest(labels, used, str(self.python.site))
+        return Manifest(labels, used, toolkit_for(self.spec.tensorflow), str(self.python.site))
 
 
 def plan_repair(python: Python, gpus: Sequence[Capability], driver: str | None) -> Repair:

@@ -10,7 +10,7 @@ from tf_blackwell.matrix.flavors import OTHER_TENSORFLOWS
 
 NEW_VENV = "python3 -m venv .venv && . .venv/bin/activate"
 # A release, with the label that retargeting gives it, if any.
-_RELEASE = r"[0-9]+\.[0-9]+\.[0-9]+(\+(sm[0-9]+\.)*cu[0-9]+)?"
+_RELEASE = r"[0-9]+\.[0-9]+\.[0-9]+(\+(sm[0-9]+\.)*cu[0-9]+(\.tfb\..+)?)?"
 
 
 def check_platform(system: str, machine: str) -> None:

@@ -117,10 +117,17 @@ def audit_wheel(wheel: Path, gpus: Sequence[Capability], *, name_native: bool = 
         return audit_folder(root, gpus, name_native=name_native)
 
 
-def repack(source: Path, dist_info: Path, wheel: Path, omitted: Collection[str] = ()) -> None:
+def repack(
+    source: Path,
+    dist_info: Path,
+    wheel: Path,
+    omitted: Collection[str] = (),
+    dropped: str | None = None,
+) -> None:
     """Write `source` again with a new RECORD, which lists even the `omitted` files.
 
     What was unpacked beside `dist_info` replaces its own files, and `dist_info` its own folder.
+    Its files whose paths begin with `dropped` are left out.
     """
     root, record = dist_info.parent, f"{dist_info.name}/RECORD"
     listing = io.StringIO()
@@ -141,7 +148,8 @@ def repack(source: Path, dist_info: Path, wheel: Path, omitted: Collection[str] 
     def members(archive: zipfile.ZipFile) -> Iterator[MemberFile]:
         kept = {m.filename: m for m in archive.infolist() if not _in_dist_info(m.filename)}
         new = {p.relative_to(root).as_posix(): p for p in root.rglob("*") if p.is_file()}
-        names = {*kept, *new} - {record, *omitted}
+        gone = {name for name in kept if dropped and name.startswith(dropped)}
+        names = ({*kept} - gone | {*new}) - {record, *omitted}
         for name in sorted(names, key=lambda name: (_in_dist_info(name), name)):
             if path := new.get(name):
                 yield member(name, path.open("rb"), path.stat().st_mode)

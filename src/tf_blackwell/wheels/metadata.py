@@ -36,6 +36,13 @@ def update_metadata(
     path.write_text(headers + gap + description, encoding="utf-8")
 
 
+def note_update(dist_info: Path, version: str) -> None:
+    """Set the version of a retargeted wheel whose start-up code was replaced, and say so."""
+    update_metadata(dist_info, version, {}, [])
+    with (dist_info / NOTICE).open("a", encoding="utf-8") as file:
+        file.write(f"\ntf-blackwell {__version__} replaced the start-up code and the version.\n")
+
+
 def update_build_info(root: Path, expected: Forecast, ptxas_version: str) -> None:
     """Correct `tf.sysconfig.get_build_info()`. Its CUDA version, the compiler's, still holds."""
     path = root / BUILD_INFO

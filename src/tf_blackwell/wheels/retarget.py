@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from tf_blackwell import __version__
 from tf_blackwell.core.capability import Capability, format_capabilities
 from tf_blackwell.core.console import say, step
 from tf_blackwell.core.errors import InputError
@@ -18,9 +19,12 @@ from tf_blackwell.matrix import compatibility, versions
 from tf_blackwell.matrix.catalog import catalog
 from tf_blackwell.matrix.flavors import OTHER_TENSORFLOWS
 from tf_blackwell.runtime.startup import install
+from tf_blackwell.runtime.startup.at_import.settings import Settings
 from tf_blackwell.wheels import archive, jit_warning, metadata, requirements
 from tf_blackwell.wheels.startup_settings import settings_for
 from tf_blackwell.wheels.toolchain import CachedToolchain
+
+_CODE_LABEL = ".tfb."
 
 
 class Retargeting:
@@ -41,21 +45,18 @@ class Retargeting:
         compatibility.check_capabilities(targets)
         compatibility.check_wheel(version.base_version, targets)
         self._wheel, self._targets, self._locked_tools = wheel, targets, locked_tools
-        self._release = version.base_version
+        self._release, self._public_version = version.base_version, version.public
         self._cuda = compatibility.resolve_cuda(cuda, targets)
         cudnn = cudnn or compatibility.default_cudnn(targets)
         self._cudnn = compatibility.resolve_cudnn(cudnn, self._release, targets)
-        self._version = retargeted_version(str(version), targets, self._cuda)
-        name, _, tags = archive.published_name(wheel).split("-", 2)
-        self._file_name = f"{name}-{self._version}-{tags}"
-        self._dist_info = f"{name}-{self._version}.dist-info"
+        self._set_version(retargeted_version(str(version), targets, self._cuda))
 
     def write_wheel(self, output: Path) -> Path:
         """Write the new wheel into a folder, and return its path."""
         with scratch_dir() as root:
             dist_info = self._unpack(root)
             if (dist_info / metadata.NOTICE).exists():
-                return self._copy_if_it_serves(root, output)
+                return self._update(dist_info, output)
             self._assemble(root, *self._relabel(dist_info))
             step(f"Packing {self._file_name}")
             with staged(output / self._file_name) as partial:
@@ -85,12 +86,22 @@ class Retargeting:
                 (output / "libraries" / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.move(root / name, output / "libraries" / name)
 
+    def _set_version(self, version: str) -> None:
+        name, _, tags = archive.published_name(self._wheel).split("-", 2)
+        self._version, self._file_name = version, f"{name}-{version}-{tags}"
+        self._dist_info = f"{name}-{version}.dist-info"
+
+    def _settings(self, machine_code: Sequence[Capability] | None = None) -> Settings:
+        return settings_for(self._public_version, self._cuda, self._cudnn, machine_code)
+
     def _unpack(self, root: Path) -> Path:
-        def may_change(name: str) -> bool:
-            return is_library(name) or name in (metadata.BUILD_INFO, install.PACKAGE_INIT)
+        python_files = {metadata.BUILD_INFO, *install.files_read(self._settings())}
+
+        def is_needed(name: str) -> bool:
+            return is_library(name) or name in python_files
 
         step(f"Unpacking {self._wheel.name}")
-        dist_info = archive.unpack(self._wheel, root, may_change)
+        dist_info = archive.unpack(self._wheel, root, is_needed)
         if not (root / install.PACKAGE_INIT).exists():
             raise InputError(f"{self._wheel.name} is not TensorFlow: it has no such package")
         return dist_info
@@ -100,7 +111,7 @@ class Retargeting:
         root = dist_info.parent
         expected = forecast(root, self._targets)
         toolchain = CachedToolchain(self._cuda, self._locked_tools)
-        settings = settings_for(self._release, self._cuda, self._cudnn, expected.machine_code)
+        settings = self._settings(expected.machine_code)
         install.install(root / install.PACKAGE_INIT, root / "tensorflow", settings)
         metadata.update_build_info(root, expected, toolchain.ptxas_version)
         extra = compatibility.cuda_extra(self._release, self._cuda, self._cudnn)
@@ -119,12 +130,17 @@ class Retargeting:
             say('This TensorFlow words its "30 minutes" warning differently, so that stays.')
         metadata.write_notice(root / self._dist_info, *origin, expected, changes, ptxas)
 
-    def _copy_if_it_serves(self, root: Path, output: Path) -> Path:
-        """Copy a retargeted wheel. A second pass would lack the code that judges register caps."""
-        wheel, cudnn = self._wheel, versions.series(self._cudnn)
+    def _update(self, dist_info: Path, output: Path) -> Path:
+        """Give a retargeted wheel this release's start-up code and version, if it has others.
+
+        Its kernels stay, because a second pass would lack the code that judges register caps.
+        """
+        root, wheel, cudnn = dist_info.parent, self._wheel, versions.series(self._cudnn)
+        version = str(archive.parse_name(wheel)[1])
+        of_its_kernels = version.partition(_CODE_LABEL)[0]
         audit = audit_folder(root, self._targets, name_native=False)
         lacks = [str(gpu) for gpu in self._targets if audit.serves(gpu) is not Status.NATIVE]
-        if not (archive.parse_name(wheel)[1].local or "").endswith(_cuda_label(self._cuda)):
+        if not of_its_kernels.endswith(_cuda_label(self._cuda)):
             lacks.append(f"CUDA {self._cuda}")
         extra = requirements.declared(wheel, catalog().defaults.python, "and-cuda")
         if not any(str(need.specifier) == f"=={cudnn}.*" for need in extra):
@@ -132,14 +148,31 @@ class Retargeting:
         if lacks:
             reason = f"it is already retargeted, and not for {' or '.join(lacks)}"
             raise archive.BadWheelError(wheel, f"{reason}. Use the official one")
-        say(f"{wheel.name} is already retargeted for these, so it is copied unchanged.")
-        return archive.copy(wheel, output)
+        self._set_version(of_its_kernels + _code_label())
+        if self._version == version:
+            say(f"{wheel.name} is already retargeted for these, so it is copied unchanged.")
+            return archive.copy(wheel, output)
+        step(f"Updating its start-up code, and packing {self._file_name}")
+        settings = self._settings(forecast(root, ()).machine_code)
+        install.install(root / install.PACKAGE_INIT, root / "tensorflow", settings)
+        metadata.note_update(dist_info, self._version)
+        dist_info.rename(root / self._dist_info)
+        with staged(output / self._file_name) as partial:
+            earlier_code = f"tensorflow/{install.MODULE}"
+            archive.repack(wheel, root / self._dist_info, partial, dropped=earlier_code)
+        return output / self._file_name
 
 
 def retargeted_version(version: str, targets: Sequence[Capability], cuda: str) -> str:
-    """Return a version such as 2.21.0+sm120.cu129."""
+    """Return a version such as 2.21.0+sm120.cu129.tfb.0.7.0.h1a2b3c4."""
     added = [f"sm{target.arch}" for target in compatibility.targets_to_assemble(targets)]
-    return version + ("." if "+" in version else "+") + ".".join([*added, _cuda_label(cuda)])
+    label = ".".join([*added, _cuda_label(cuda)]) + _code_label()
+    return version + ("." if "+" in version else "+") + label
+
+
+def _code_label() -> str:
+    """Name the code that made a wheel. pip sorts by the release, and sees any other change too."""
+    return f"{_CODE_LABEL}{__version__}.h{recipe_digest()[:7]}"
 
 
 def _cuda_label(cuda: str) -> str:
@@ -148,6 +181,7 @@ def _cuda_label(cuda: str) -> str:
 
 def recipe_digest() -> str:
     """Return a digest of the code that makes wheels, so that the cache never hides a fix."""
-    patterns = "__init__.py kernels/*.py runtime/startup/**/*.py wheels/*.py matrix/compatibility.*"
+    patterns = "__init__.py kernels/*.py runtime/startup/**/*.py wheels/*.py"
+    patterns += " matrix/catalog.py matrix/compatibility.*"
     files = sorted(path for each in patterns.split() for path in resources.PACKAGE.glob(each))
     return hashlib.sha256(b"".join(map(file_sha256, files))).hexdigest()

@@ -14,7 +14,7 @@ from tf_blackwell.kernels import ptxas
 from tf_blackwell.kernels.cubin import is_whole
 from tf_blackwell.kernels.nvfatbin import NvFatbin
 from tf_blackwell.kernels.ptx import Ptx
-from tf_blackwell.matrix.compatibility import toolchain_requirements
+from tf_blackwell.matrix.compatibility import toolchain_requirements, toolkit_of
 
 
 class CachedToolchain:
@@ -22,12 +22,13 @@ class CachedToolchain:
 
     def __init__(self, cuda: str, locked: Sequence[str] = ()) -> None:
         folder = pip.install_tools(locked or toolchain_requirements(cuda)) / "nvidia"
-        self._ptxas = folder / "cuda_nvcc/bin/ptxas"
+        toolkit = toolkit_of(cuda)
+        self._ptxas = folder / toolkit.tools_folder / toolkit.tools["ptxas"]
         self._identity = file_sha256(self._ptxas).hex()
         if not (version := ptxas.version_of(self._ptxas)):
             raise HostError(f"{self._ptxas} does not run here; it needs x86_64 Linux")
         self.ptxas_version = version
-        self.nvfatbin = NvFatbin(folder / "nvfatbin/lib/libnvfatbin.so.12")
+        self.nvfatbin = NvFatbin(folder / "nvfatbin/lib" / toolkit.nvfatbin.file)
 
     def assemble(self, ptx: Ptx, target: Capability) -> bytes:
         """Return the machine code, which is cached by the PTX, the ptxas binary and the target."""

@@ -1,6 +1,6 @@
 /* A stand-in for an NVIDIA GPU, on which the real TensorFlow, XLA and ptxas run.
  *
- * It accepts or refuses code as a driver would, copies memory, and computes nothing. The driver and
+ * It accepts or refuses code as a driver would, copies memory, and does no arithmetic. The driver and
  * the runtime are compiled against NVIDIA's headers, which check every prototype.
  *
  * STAND_IN_GPUS    "name,arch,free MiB;..." The UUID of the nth GPU is 16 bytes of n times 0x11.

@@ -116,6 +116,10 @@ static CUresult judge_fatbin(const struct fatbin *fatbin, const struct gpu *gpu,
 static CUresult judge_cubin(const char *cubin, const struct gpu *gpu, struct module *loaded) {
     loaded->size = cubin_size(cubin);
     loaded->cubin = memcpy(malloc(loaded->size), cubin, loaded->size);
+    /* FNV-1a, by which a test sees that two runs got the same machine code. */
+    uint64_t digest = 0xcbf29ce484222325;
+    for (size_t i = 0; i < loaded->size; i++) digest = (digest ^ (uint8_t)cubin[i]) * 0x100000001b3;
+    record("code %016lx", digest);
     return runs(cubin_arch(cubin), false, gpu) ? CUDA_SUCCESS : CUDA_ERROR_NO_BINARY_FOR_GPU;
 }
 

@@ -87,6 +87,19 @@ static bool fits(size_t shared_bytes) {
     return shared_bytes <= attribute_of(current_gpu, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
 }
 
+/* The one kernel that this device runs. A tf.function that makes 16 or more variables stacks
+ * whether each is initialized, and reads the answer back. If that were whatever the memory last
+ * held, it would skip some, and the step would fail on their shapes. */
+static void stack_booleans(void **arguments) {
+    enum { MOST_INLINE = 8 };
+    const struct { int count; const bool *inline_starts[MOST_INLINE], **starts; } *inputs = arguments[0];
+    const bool *const *each = inputs->count > MOST_INLINE ? inputs->starts : inputs->inline_starts;
+    int width = *(int *)arguments[1], rows = *(int *)arguments[2];
+    bool *output = *(bool **)arguments[4];
+    for (int row = 0; row < rows; row++)
+        for (int i = 0; i < inputs->count; i++) output = mempcpy(output, each[i] + row * width, width);
+}
+
 CUresult cuLaunchKernel(CUfunction function, unsigned int grid_x, unsigned int grid_y,
                         unsigned int grid_z, unsigned int block_x, unsigned int block_y,
                         unsigned int block_z, unsigned int shared_bytes, CUstream stream,
@@ -103,6 +116,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned int grid_x, unsigned int g
         memcpy(&value, arguments[i], size < sizeof value ? size : sizeof value);
         end += sprintf(end, " %lu", value);
     }
+    if (strstr(kernel->name, "concat_fixed_kernelIbi")) stack_booleans(arguments);
     record("launch %s %u %u%s", kernel->name, grid_x * grid_y * grid_z, threads, values);
     return CUDA_SUCCESS;
 }

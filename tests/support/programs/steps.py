@@ -15,6 +15,17 @@ def convolve():
     print("convolved on", tf.DeviceSpec.from_string(result.device).device_type)
 
 
+def train():
+    import keras
+    import numpy as np
+
+    layers = keras.layers
+    model = keras.Sequential([keras.Input((4, 4, 1)), layers.Conv2D(1, 4), layers.Flatten()])
+    model.compile("adam", "mse")
+    model.fit(np.ones((2, 4, 4, 1)), np.ones((2, 1)), verbose=0)
+    print("trained on", model.weights[0].value.device.split(":")[-2])
+
+
 def session():
     import tensorflow as tf
 
@@ -47,6 +58,13 @@ def torch():
     # This imports Triton, and the next call raises if cuDNN is older than torch needs.
     torch.optim.Adam([torch.nn.Parameter(torch.ones(1))])
     print("torch has cuDNN", torch.backends.cudnn.version())
+
+
+def torch_on_cpu():
+    import torch
+
+    torch.nn.Conv1d(1, 1, 1)(torch.ones(1, 1, 1))
+    print("torch ran")
 
 
 for step in sys.argv[1:]:

@@ -2,13 +2,20 @@ import hashlib
 import json
 import runpy
 import shutil
+import zipfile
 from importlib.metadata import Distribution
 from pathlib import Path
 
 import pytest
+from packaging.version import Version
 
 from support import index, nvidia, packages
+from support.packages import CODE_LABEL
+from tf_blackwell import __version__
 from tf_blackwell.host.pip import run_pip
+from tf_blackwell.matrix.catalog import catalog
+from tf_blackwell.wheels import retarget
+from tf_blackwell.wheels.archive import parse_name
 from tf_blackwell.wheels.requirements import declared
 
 
@@ -36,7 +43,7 @@ def test_pip_installs_the_result_and_it_tells_the_truth(cli, wheel, tmp_path):
     result = cli("retarget", wheel, "--cc", "8.6,12.0", "-o", tmp_path / "out")
     output = Path(result.stdout.strip())
     assert list((tmp_path / "out").iterdir()) == [output]
-    assert output.name == f"tensorflow-2.20.0+sm120.cu129-{packages.TAG}.whl"
+    assert output.name == f"tensorflow-2.20.0+sm120.cu129{CODE_LABEL}-{packages.TAG}.whl"
     assert wheel.read_bytes() == original
 
     site = tmp_path / "site"
@@ -46,7 +53,7 @@ def test_pip_installs_the_result_and_it_tells_the_truth(cli, wheel, tmp_path):
         assert (audit.exit_code, counts(audit)) == (0, (2, 0, 0))
 
     (installed,) = Distribution.discover(path=[str(site)])
-    assert installed.version == "2.20.0+sm120.cu129"
+    assert installed.version == f"2.20.0+sm120.cu129{CODE_LABEL}"
     assert installed.requires == [
         "numpy<2.6",
         "numpy>=1.26.0",
@@ -65,7 +72,7 @@ def test_the_result_is_repeatable_and_is_not_retargeted_twice(cli, wheel, tmp_pa
         Path(cli("retarget", wheel, "--cc=120", "--cuda=12.8", "-o", tmp_path / n).stdout.strip())
         for n in "ab"
     )
-    assert "+sm120.cu128-" in first.name
+    assert f"+sm120.cu128{CODE_LABEL}-" in first.name
     assert first.read_bytes() == second.read_bytes()
     expected = first.read_bytes()
     for folder in "ac":
@@ -77,6 +84,41 @@ def test_the_result_is_repeatable_and_is_not_retargeted_twice(cli, wheel, tmp_pa
     other = cli("retarget", first, "--cc=12.0", "--cuda=12.8", "--cudnn=9.20", "-o", tmp_path / "d")
     assert "already retargeted, and not for cuDNN 9.20" in other.stderr
     assert not (tmp_path / "d").exists()
+
+
+def test_other_code_gives_another_version_and_an_older_wheel_is_updated(
+    cli, wheel, tmp_path, monkeypatch
+):
+    def retargeted(source, folder):
+        return Path(cli("retarget", source, "--cc=12.0", "-o", tmp_path / folder).stdout.strip())
+
+    def install_older_code(original, package, settings):
+        (package / "_tf_blackwell").mkdir()
+        (package / "_tf_blackwell/desk.py").touch()
+        original.write_text(f"_startup = None  # Added by tf-blackwell.\n{original.read_text()}")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(retarget, "_code_label", lambda: "")
+        patch.setattr(retarget.install, "install", install_older_code)
+        older = retargeted(wheel, "older")
+    updated, fresh = retargeted(older, "updated"), retargeted(wheel, "fresh")
+    assert updated.name == fresh.name
+    assert parse_name(updated)[1] > parse_name(older)[1] == Version("2.20.0+sm120.cu129")
+    with zipfile.ZipFile(updated) as one, zipfile.ZipFile(fresh) as other:
+        assert one.namelist() == other.namelist()
+        differing = [Path(n).name for n in one.namelist() if one.read(n) != other.read(n)]
+    assert differing == ["RETARGETED.txt", "RECORD"]
+    assert cli("audit", updated, "--cc=12.0").exit_code == 0
+
+    monkeypatch.setattr(retarget, "recipe_digest", lambda: "0123456789")
+    assert f".tfb.{__version__}.h0123456-" in retargeted(fresh, "repaired").name
+
+
+def test_no_wheel_is_made_if_a_hook_does_not_apply(cli, wheel, tmp_path, monkeypatch):
+    monkeypatch.setitem(catalog().hooks, "list_devices", ["pywrap_tfe:Renamed"])
+    result = cli("retarget", wheel, "--cc=12.0", "-o", tmp_path / "out")
+    assert (result.exit_code, (tmp_path / "out").exists()) == (1, False)
+    assert "lacks what the start-up code needs: pywrap_tfe:Renamed" in result.stderr
 
 
 def test_a_wheel_for_volta_asks_for_a_cudnn_that_serves_it(cli, wheel, tmp_path):

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 
 from tf_blackwell.core.logs import diagnose, diagnose_run
 from tf_blackwell.core.rules import rules
-from tf_blackwell.runtime.startup.at_import import libraries
+from tf_blackwell.runtime.startup.at_import import cudnn
 
 NOTICE = "CUDA kernels will be jit-compiled from PTX, which could take 30 minutes or longer."
 IMPORTED = "I tensorflow/core/util/port.cc:153] oneDNN custom operations are on."
@@ -164,14 +164,15 @@ def test_a_bad_handle_is_not_blamed_on_locked_ptx_in_a_release_that_has_none():
     assert errors(f"{notice}a. {NOTICE}", "CUDA_ERROR_INVALID_HANDLE") == ["unknown-failure"]
 
 
-def test_the_start_up_codes_own_stop_is_known(monkeypatch, capsys):
+def test_the_start_up_codes_own_stop_is_known(monkeypatch, capfd):
     monkeypatch.delenv("TF_BLACKWELL_ANY_LIBRARIES", raising=False)
     with pytest.raises(RuntimeError) as stop:
-        libraries._stop("Any complaint")
+        cudnn._complain("Any complaint", stop=True)
     assert errors(str(stop.value)) == ["shared-libraries-clash"]
     monkeypatch.setenv("TF_BLACKWELL_ANY_LIBRARIES", "1")
-    libraries._stop("Any complaint")
-    assert errors(capsys.readouterr().err) == []
+    cudnn._complain("Any complaint", stop=True)
+    notice = capfd.readouterr().err
+    assert (notice, errors(notice)) == ("tf-blackwell: Any complaint.\n", [])
 
 
 @given(st.lists(st.sampled_from([*CRASHES, NOTICE, CREATED, STEP, TORCH_FRAME, WINDOWS_FRAME])))

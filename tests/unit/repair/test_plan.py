@@ -9,12 +9,13 @@ import pytest
 from support import environments, servers
 from support.environments import SITE, snapshot
 from support.index import Index
+from support.packages import CODE_LABEL
 from tf_blackwell.core.capability import Capability
 from tf_blackwell.host import python as pythons
 from tf_blackwell.matrix import compatibility
 from tf_blackwell.repair.plan import plan_repair
 
-OURS = "2.21.0+sm120.cu129"
+OURS = f"2.21.0+sm120.cu129{CODE_LABEL}"
 CUDNN, NCCL, PTXAS = "nvidia-cudnn-cu12", "nvidia-nccl-cu12", "nvidia-cuda-nvcc-cu12"
 CUDA_12_9 = compatibility.runtime_packages("2.21.0", "12.9.1", "9.29.0.40")
 CUDA_12_8 = compatibility.runtime_packages("2.21.0", "12.8.1", "9.10.2.21") | {NCCL: "2.27.3"}
@@ -48,6 +49,12 @@ def changes(prefix, driver="580.65.06"):
     return {change.key: change.after for change in repair.changes}
 
 
+@pytest.mark.parametrize("label", ["", ".tfb.0.6.9.h0123456"])
+def test_a_wheel_that_older_code_made_is_replaced(prefix, label):
+    add(prefix, {"tensorflow": f"2.21.0+sm120.cu129{label}"} | CUDA_12_9)
+    assert changes(prefix) == {"tensorflow": OURS}
+
+
 def test_sound_packages_stay_even_if_they_are_not_the_pinned_ones(prefix):
     add(prefix, {"tensorflow": "2.21.0"} | CUDA_12_9)
     assert changes(prefix) == {"tensorflow": OURS}
@@ -56,7 +63,7 @@ def test_sound_packages_stay_even_if_they_are_not_the_pinned_ones(prefix):
 def test_only_what_falls_short_is_corrected(prefix):
     add(prefix, {"tensorflow": "2.19.1"} | CUDA_12_9 | {PTXAS: "12.5.82", CUDNN: "9.3.0.75"})
     assert changes(prefix) == {
-        "tensorflow": "2.19.1+sm120.cu129",
+        "tensorflow": f"2.19.1+sm120.cu129{CODE_LABEL}",
         PTXAS: "12.9.86",
         CUDNN: "9.26.1.1",
     }
@@ -65,7 +72,7 @@ def test_only_what_falls_short_is_corrected(prefix):
 def test_a_570_driver_gets_cuda_12_8(prefix):
     add(prefix, {"tensorflow": "2.21.0"})
     found = changes(prefix, "570.86.16")
-    assert (found["tensorflow"], found[PTXAS]) == ("2.21.0+sm120.cu128", "12.8.93")
+    assert (found["tensorflow"], found[PTXAS]) == (f"2.21.0+sm120.cu128{CODE_LABEL}", "12.8.93")
 
 
 def test_torch_for_cuda_12_keeps_its_packages_and_shares_those_that_will_do(prefix):
@@ -73,7 +80,7 @@ def test_torch_for_cuda_12_keeps_its_packages_and_shares_those_that_will_do(pref
     add(prefix, {"tensorflow": "2.21.0"} | pinned)
     add(prefix, {"torch": "2.8.0"}, [f"{name}=={version}" for name, version in pinned.items()])
     assert changes(prefix) == {
-        "tensorflow": "2.21.0+sm120.cu128",
+        "tensorflow": f"2.21.0+sm120.cu128{CODE_LABEL}",
         PTXAS: "12.8.93",
         f"apart.{CUDNN}": "9.26.1.1",
         f"apart.{NCCL}": "2.27.7",
@@ -107,7 +114,7 @@ def test_a_dry_run_serves_this_machines_gpus_and_changes_nothing(prefix, cli, nv
     before = snapshot(prefix)
     result = cli("fix", "--dry-run")
     assert (result.exit_code, snapshot(prefix)) == (0, before)
-    assert "tensorflow  2.20.0  2.20.0+sm90.sm120.cu129" in result.stdout
+    assert f"tensorflow  2.20.0  2.20.0+sm90.sm120.cu129{CODE_LABEL}" in result.stdout
     assert (cli("fix", "--undo").exit_code, snapshot(prefix)) == (0, before)
 
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from tf_blackwell.runtime.selftest.driver import MACHINE_CODE_ONLY
 from tf_blackwell.runtime.selftest.supervisor import Check
+from tf_blackwell.runtime.startup.at_import.settings import TUNE
 
 _TENSORFLOW = {"KERAS_BACKEND": "tensorflow", "TF_CPP_MIN_LOG_LEVEL": "0"}
 
@@ -26,9 +27,13 @@ def _through(subject: str, name: str, function: str) -> Check:
     return replace(_tensorflow(name, function), gpu_subject=subject)
 
 
-def _first_step(run: str) -> Check:
-    check = _tensorflow(f"first-step-{run}", f"first_step:{run}", process=run)
-    return replace(check, gpu_only=True, keeps_kernels=True)
+def _first_step(run: str, process: str) -> Check:
+    return replace(_tensorflow(f"first-step-{run}", f"first_step:{run}", process), gpu_only=True)
+
+
+def _speed(model: str, *, tuned: bool) -> Check:
+    check = _tensorflow(f"the {'tuned' if tuned else 'default'} {model} model", f"speed:{model}")
+    return replace(check, environment={**check.environment, TUNE: str(tuned)})
 
 
 LIST_GPUS = _driver("gpus", "list_gpus")
@@ -43,6 +48,8 @@ WITHOUT_TENSORFLOW = (
 )
 START = _tensorflow("tensorflow", "device:start")
 WITH_TENSORFLOW = (
+    # First, while nothing is compiled. `fine-tune` then reuses its tuning and run-time kernels.
+    _first_step("cold", "tensorflow"),
     _tensorflow("eager", "ops:eager"),
     _tensorflow("random", "ops:random"),
     _through("the kernel generator", "runtime-kernels", "ops:compiled_at_run_time"),
@@ -61,8 +68,8 @@ WITH_TENSORFLOW = (
     _tensorflow("image-dataset", "models:image_dataset"),
     _tensorflow("saved-model", "models:saved_model"),
     _tensorflow("fine-tune", "finetune:run"),
-    _first_step("cold"),
-    _first_step("warm"),
+    _first_step("warm", "second run"),
 )
 OF_FLAVOR = {"huggingface": (_tensorflow("t5", "huggingface:fine_tune_t5", "transformers"),)}
+SPEED = [(_speed(m, tuned=False), _speed(m, tuned=True)) for m in ("transformer", "dense")]
 ALL_REDUCE = _tensorflow("all-reduce", "ops:all_reduce")

@@ -1,7 +1,7 @@
 """Writes a report as a table, JSON, JUnit or Markdown."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from xml.etree import ElementTree
 
 from tf_blackwell.core.console import table
@@ -80,13 +80,10 @@ def as_junit(report: Report) -> str:
 
 def as_markdown(report: Report) -> str:
     """Return a report to post, without what can name a host: logs, details, UUIDs, image name."""
-    labels = report.labels
     lines = [
         f"### tf-blackwell hardware report: {report.verdict}",
         "",
-        f"- TensorFlow {labels['tensorflow']} ({labels['strategy']}, {labels['flavor']}), "
-        f"CUDA {labels['cuda-release']}, cuDNN {labels['cudnn-release']}",
-        f"- Driver {report.driver or 'unknown'}, on {'WSL2' if report.wsl else 'Linux'}",
+        *software_lines(report.labels, report.driver, report.wsl),
         f"- Verified capabilities: {', '.join(map(str, sorted(report.verified))) or 'none'}",
         *(f"- {line}" for line in [_how_reached(report)] if line),
         *(f"- `{found.id}`: {found.title}" for found in report.findings),
@@ -97,6 +94,15 @@ def as_markdown(report: Report) -> str:
             f"| {c.name} | {c.status} | {c.seconds:.1f} | {_timings(c)} |" for c in run.checks
         )
     return "\n".join(lines)
+
+
+def software_lines(labels: Mapping[str, str], driver: str | None, wsl: bool) -> list[str]:
+    """Return the lines of a Markdown list that say what ran."""
+    return [
+        f"- TensorFlow {labels['tensorflow']} ({labels['strategy']}, {labels['flavor']}), "
+        f"CUDA {labels['cuda-release']}, cuDNN {labels['cudnn-release']}",
+        f"- Driver {driver or 'unknown'}, on {'WSL2' if wsl else 'Linux'}",
+    ]
 
 
 FORMATS: dict[str, Callable[[Report], str]] = {

@@ -1,62 +1,46 @@
 """Checks that CUDA is where TensorFlow and XLA look for it. They need no GPU."""
 
 import ctypes
+import os
 import re
-import shutil
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
+from tf_blackwell.kernels.ptxas import version_of
 from tf_blackwell.runtime.selftest.check import CheckOutput, FailedError, Target, require
 from tf_blackwell.runtime.selftest.manifest import claims
-from tf_blackwell.runtime.startup.at_import.libraries import files_of, folders_for
+from tf_blackwell.runtime.startup.at_import.libraries import files_of, find_tool, folders_for
 
-# If one of these does not load, TensorFlow logs a warning and runs on CPU, or fails at first use.
-# Each comes after those that it needs.
-LIBRARIES = {
-    "cuda-runtime": "libcudart.so.12",
-    "nvjitlink": "libnvJitLink.so.12",
-    "cublaslt": "libcublasLt.so.12",
-    "cublas": "libcublas.so.12",
-    "cudnn": "libcudnn.so.9",
-    "cufft": "libcufft.so.11",
-    "cupti": "libcupti.so.12",
-    "curand": "libcurand.so.10",
-    "cusparse": "libcusparse.so.12",
-    "cusolver": "libcusolver.so.11",
-    "nccl": "libnccl.so.2",
-    "cuda-nvrtc": "libnvrtc.so.12",
-}
-_NVIDIA = Path("/opt/tf-blackwell/cuda/nvidia")
-_CUDA_ROOT = Path("/usr/local/cuda")
 _EMPTY_KERNEL = ".version 7.0\n.target sm_70\n.address_size 64\n.visible .entry nothing() { ret; }"
 
 
 def libraries(target: Target) -> CheckOutput:
     """Check that NVIDIA's libraries load by name, from the image, at their pinned versions."""
-    loaded, site = {}, target.manifest.site
-    folders = folders_for(Path(site)) if site else [_NVIDIA]
-    for package, name in LIBRARIES.items():
+    toolkit, pins, site = target.manifest.toolkit, target.manifest.nvidia_packages, _site(target)
+    # If one of these does not load, TensorFlow warns and runs on CPU, or fails at its first use.
+    wanted = {name: each for name, each in toolkit["libraries"].items() if each["package"] in pins}
+    loaded, folders = {}, folders_for(site)
+    for name, library in wanted.items():
         # In a mended environment, the start-up code loads them by their paths.
-        paths = files_of(name, folders) if site else []
+        paths = files_of(library["file"], folders) if site else []
         try:
-            loaded[package] = ctypes.CDLL(str(paths[0]) if paths else name)
+            loaded[name] = ctypes.CDLL(str(paths[0]) if paths else library["file"])
         except OSError as error:
-            complaint = f"{name} does not load by its name: {error}"
+            complaint = f"{library['file']} does not load by its name: {error}"
             raise FailedError(complaint, "gpu-libraries-missing") from error
-    pins = target.manifest.nvidia_packages
-    for package, actual in _versions(loaded):
-        pinned = pins[f"nvidia-{package}-cu12"]
+    for name, actual in _versions(loaded):
+        pinned = pins[wanted[name]["package"]]
         expected = tuple(map(int, pinned.split(".")))[: len(actual)]
-        complaint = f"{package} is {'.'.join(map(str, actual))}, and the image says {pinned}"
-        too_old = package == "cudnn" and actual < expected
+        complaint = f"{name} is {'.'.join(map(str, actual))}, and the image says {pinned}"
+        too_old = name == "cudnn" and actual < expected
         require(actual == expected, complaint, "cudnn-too-old" if too_old else None)
     mapped = set(re.findall(r"/.*", Path("/proc/self/maps").read_text()))
     for path in map(Path, mapped):
-        if path.name.startswith(tuple(LIBRARIES.values())):
+        if path.name.startswith(tuple(library["file"] for library in wanted.values())):
             is_own = any(path.is_relative_to(folder.resolve()) for folder in folders)
             require(is_own, f"{path} shadows TensorFlow's own library")
-    return CheckOutput(f"{len(loaded)} libraries, with cuDNN {pins['nvidia-cudnn-cu12']}")
+    return CheckOutput(f"{len(loaded)} libraries, with cuDNN {pins[wanted['cudnn']['package']]}")
 
 
 def _versions(loaded: dict[str, ctypes.CDLL]) -> Iterator[tuple[str, tuple[int, ...]]]:
@@ -79,29 +63,29 @@ def _versions(loaded: dict[str, ctypes.CDLL]) -> Iterator[tuple[str, tuple[int, 
 
 def ptxas(target: Target) -> CheckOutput:
     """Check that XLA finds the pinned ptxas. With an old one, inference works, training fails."""
-    pinned = target.manifest.nvidia_packages["nvidia-cuda-nvcc-cu12"]
+    pinned = target.manifest.nvidia_packages[target.manifest.toolkit["tools_package"]]
     Path("empty.ptx").write_text(_EMPTY_KERNEL)
-    own = f"{_cuda_root(target)}/bin/ptxas"
-    for name in [own] if target.manifest.site else ["ptxas", own]:
-        if not (tool := shutil.which(name)):
-            raise FailedError(f"{name} cannot be found or run", "ptxas-missing")
-        for gpu in filter(None, {*claims(target.manifest.labels), target.capability}):
-            result = subprocess.run([tool, f"-arch={gpu.sm}", "empty.ptx"])
-            require(result.returncode == 0, f"XLA would use {tool}, which cannot target {gpu}")
-        banner = subprocess.run([tool, "--version"], capture_output=True, text=True).stdout
-        require(f"V{pinned}" in banner, f"XLA would use {tool}, which is not version {pinned}")
+    tool = _first_found("ptxas", target)
+    require(os.access(tool, os.X_OK), f"{tool} cannot be run", "ptxas-missing")
+    for gpu in filter(None, {*claims(target.manifest.labels), target.capability}):
+        result = subprocess.run([tool, f"-arch={gpu.sm}", "empty.ptx"])
+        require(result.returncode == 0, f"XLA would use {tool}, which cannot target {gpu}")
+    version = version_of(tool)
+    require(version == pinned, f"XLA would use {tool}, which is not version {pinned}")
     return CheckOutput(pinned)
 
 
 def libdevice(target: Target) -> CheckOutput:
-    path = _cuda_root(target) / "nvvm/libdevice/libdevice.10.bc"
-    is_bitcode = path.is_file() and path.read_bytes().startswith(b"BC")
-    require(is_bitcode, f"{path} is missing or damaged", "libdevice-missing")
+    path = _first_found("libdevice", target)
+    require(path.read_bytes().startswith(b"BC"), f"{path} is damaged", "libdevice-missing")
     return CheckOutput()
 
 
-def _cuda_root(target: Target) -> Path:
-    if not target.manifest.site:
-        return _CUDA_ROOT
-    roots = [folder / "cuda_nvcc" for folder in folders_for(Path(target.manifest.site))]
-    return next(filter(Path.is_dir, roots), roots[-1])
+def _first_found(tool: str, target: Target) -> Path:
+    found = find_tool(tool, target.manifest.toolkit, _site(target))
+    require(found, f"{tool} cannot be found", f"{tool}-missing")
+    return found[0]
+
+
+def _site(target: Target) -> Path | None:
+    return Path(target.manifest.site) if target.manifest.site else None

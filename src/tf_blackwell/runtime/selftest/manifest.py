@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tf_blackwell.core.capability import Capability, parse_capabilities
+from tf_blackwell.runtime.startup.at_import.settings import Toolkit
 
 # In an image. The self-test's code lies in HOME/selftest, and HOME/FILE_NAME is the manifest.
 HOME, FILE_NAME = Path("/opt/tf-blackwell"), "image.json"
@@ -19,6 +20,8 @@ class Manifest:
 
     labels: dict[str, str]
     nvidia_packages: dict[str, str]
+    # The names of CUDA's packages, libraries and tools, from the release's profile.
+    toolkit: Toolkit
     # In an environment that `fix` mended, the folder that has TensorFlow and NVIDIA's packages.
     site: str | None = None
 

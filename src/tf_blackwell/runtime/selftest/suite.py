@@ -20,7 +20,7 @@ from tf_blackwell.runtime.selftest.supervisor import Check, Supervisor
 
 def run_suite(manifest: Manifest, wanted: Sequence[str], cpu: bool, timeout: float) -> Report:
     """Run the checks on each wanted GPU or, if none can be used, on CPU with the reason why."""
-    gpus, findings = ([], []) if cpu else _find_gpus(manifest, wanted, timeout)
+    gpus, findings = ([], []) if cpu else find_gpus(manifest, wanted, timeout)
     gpus = choose(gpus, wanted) if gpus else []
     runs = {gpu: _run(gpu, manifest, timeout) for gpu in gpus}
 
@@ -43,13 +43,14 @@ def run_suite(manifest: Manifest, wanted: Sequence[str], cpu: bool, timeout: flo
         done.append(_run(None, manifest, timeout))
     created = datetime.now(timezone.utc).isoformat(timespec="seconds")
     return Report(
-        created, manifest.labels, done, findings, None if cpu else _driver_version(), is_wsl()
+        created, manifest.labels, done, findings, None if cpu else driver_version(), is_wsl()
     )
 
 
-def _find_gpus(
+def find_gpus(
     manifest: Manifest, wanted: Sequence[str], timeout: float
 ) -> tuple[list[Gpu], list[Finding]]:
+    """Return the GPUs that CUDA lists here or, if there is none, the reasons."""
     gpus, findings = _list_gpus(manifest, None, timeout)
     # Of the parts that MIG has made, CUDA may list only the first unless it is told which.
     for word in (word.strip() for text in wanted for word in text.split(",")):
@@ -69,7 +70,7 @@ def _list_gpus(
     return gpus, [] if gpus else [finding("no-visible-device", "the driver lists no GPU")]
 
 
-def _driver_version() -> str | None:
+def driver_version() -> str | None:
     with suppress(DriverError):
         return next((gpu.driver for gpu in host_gpus()), None)
     return None

@@ -25,7 +25,6 @@ from tf_blackwell.runtime.startup.at_import import flags, store
 
 _LOG_BYTES_KEPT = 1 << 15
 _SECONDS_TO_DIE = 5
-_CACHES = ("TF_JIT_CACHE_DIR", "CUDA_CACHE_PATH")
 _CACHE_FLAG = re.compile(r"""--\w*(cache_dir|cache_file|load_autotune)\w*=("[^"]*"|'[^']*'|\S*)""")
 
 
@@ -42,8 +41,6 @@ class Check:
     gpu_only: bool = False
     # What it is there to test, if only a GPU uses that. On CPU it can fail, but cannot pass.
     gpu_subject: str | None = None
-    # It shares compiled kernels with the like checks of this run. No check sees an earlier run's.
-    keeps_kernels: bool = False
 
 
 class Supervisor:
@@ -100,14 +97,13 @@ class Supervisor:
         self._worker = None
 
     def _environment(self, check: Check) -> dict[str, str]:
-        """Return the user's variables without any cache of theirs, and then the check's own."""
-        variables = {name: value for name, value in os.environ.items() if name not in _CACHES}
+        """Return the user's variables with this run's caches for theirs, and the check's own."""
+        variables = {n: value for n, value in os.environ.items() if n != flags.KERNELS_FOLDER}
         for name in (flags.XLA, flags.TF_XLA):
             if _CACHE_FLAG.search(own := flags.of_user(name)):
                 variables[name] = _CACHE_FLAG.sub("", own).strip()
-        variables[store.VARIABLE] = self._kernels.name if check.keeps_kernels else "off"
-        if not check.keeps_kernels:
-            variables["CUDA_CACHE_PATH"] = f"{self._kernels.name}/driver"
+        variables[store.VARIABLE] = self._kernels.name
+        variables["CUDA_CACHE_PATH"] = f"{self._kernels.name}/driver"
         return {**variables, **self._visible, **check.environment}
 
 

@@ -37,7 +37,7 @@ def suite(device, tmp_path, monkeypatch):
     def run(gpus, wanted=(), fatbins=None, **labels):
         monkeypatch.setenv("STAND_IN_GPUS", gpus)
         packages.write_folder(tmp_path, packages.library(fatbins or kernels()))
-        return run_suite(Manifest(LABELS | labels, {}), wanted, False, 120)
+        return run_suite(Manifest(LABELS | labels, {}, {}), wanted, False, 120)
 
     return run
 
@@ -129,7 +129,7 @@ def test_a_driver_that_does_not_start_is_diagnosed(suite, monkeypatch, status, c
 
 
 def test_the_files_in_an_image_import_nothing_else(tmp_path):
-    write_self_test(tmp_path, Manifest(LABELS, {}))
+    write_self_test(tmp_path, Manifest(LABELS, {}, {}))
     script = (
         "import sys\n"
         "sys.modules.update(dict.fromkeys('click docker packaging pydantic filelock'.split()))\n"

@@ -12,7 +12,7 @@ from tf_blackwell.runtime.selftest.supervisor import Check, Supervisor
 
 
 def run(*names, timeout=120):
-    with closing(Supervisor(Target(Manifest(LABELS, {}), None), [], timeout)) as supervisor:
+    with closing(Supervisor(Target(Manifest(LABELS, {}, {}), None), [], timeout)) as supervisor:
         return [supervisor.run(Check(name, f"support.checks:{name}", "one")) for name in names]
 
 
@@ -50,7 +50,7 @@ def test_a_wrong_number_does_not_cost_the_worker():
     ],
 )
 def test_a_check_of_a_gpu_library_cannot_pass_on_cpu(gpu, name, status):
-    with closing(Supervisor(Target(Manifest(LABELS, {}), gpu), [], 120)) as supervisor:
+    with closing(Supervisor(Target(Manifest(LABELS, {}, {}), gpu), [], 120)) as supervisor:
         result = supervisor.run(Check(name, f"support.checks:{name}", "one", gpu_subject="cuBLAS"))
     assert result.status == status
 
@@ -78,15 +78,13 @@ def test_no_check_sees_what_an_earlier_run_compiled(monkeypatch):
         monkeypatch.setenv(name, value)
 
     def folders():
-        with closing(Supervisor(Target(Manifest({}, {}), None), None, 60)) as supervisor:
-            for process, keeps in (("plain", False), ("cold", True), ("warm", True)):
-                check = Check(
-                    process, "support.checks:shows_variables", process, keeps_kernels=keeps
-                )
+        with closing(Supervisor(Target(Manifest({}, {}, {}), None), None, 60)) as supervisor:
+            for process in ("cold", "warm"):
+                check = Check(process, "support.checks:shows_variables", process)
                 seen = json.loads(supervisor.run(check).detail)
                 assert "/earlier" not in str(seen)
                 assert seen["XLA_FLAGS"] == "--xla_kept=1"
                 yield seen["TF_BLACKWELL_KERNEL_CACHE"]
 
-    (plain, cold, warm), (_, next_run, _) = folders(), folders()
-    assert (plain, cold == warm, cold == next_run) == ("off", True, False)
+    (cold, warm), (next_run, _) = folders(), folders()
+    assert cold == warm != next_run

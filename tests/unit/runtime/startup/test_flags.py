@@ -16,34 +16,51 @@ def clean(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("own", "offered"),
+    ("own", "seen"),
     [
         ("", ['--a="1"']),
         (" --b=2", ['--a="1"', "--b=2"]),
-        ("--a=0", ["--a=0"]),
-        ("--ab=0", ['--a="1"', "--ab=0"]),
+        ("--a=0", ['--a="1"', "--a=0"]),
         ("absent.txt", ["absent.txt"]),
     ],
 )
-def test_the_users_flags_win_and_ours_are_known_and_withdrawn(monkeypatch, own, offered):
+def test_the_users_flags_come_last_and_ours_are_removed_again(monkeypatch, own, seen):
     monkeypatch.setenv(flags.XLA, own)
-    with flags.withdrawing(flags.XLA):
-        flags.offer(flags.XLA, {"a": "1", "unknown": "1"}, ["a"])
-        assert native_code_sees().split() == offered
-    assert native_code_sees() == os.environ[flags.XLA] == own
+    with flags.restoring(flags.XLA):
+        flags.add(flags.XLA, {"a": "1"})
+        assert (native_code_sees().split(), os.environ[flags.XLA]) == (seen, own)
+    assert native_code_sees() == own
 
 
 def test_a_file_of_flags_is_kept_too(monkeypatch, tmp_path):
     (tmp_path / "flags").write_text("--b=2\n--a=0\n")
     monkeypatch.setenv(flags.XLA, str(tmp_path / "flags"))
-    flags.offer(flags.XLA, {"a": "1", "c": '/my "own"\\'}, ["a", "c"])
+    flags.add(flags.XLA, {"c": '/my "own"\\'})
     assert native_code_sees().split() == ['--c="/my', r'\"own\"\\"', "--b=2", "--a=0"]
 
 
-def test_a_child_does_not_take_its_parents_offer_for_the_users(monkeypatch):
+def test_a_child_does_not_take_its_parents_settings_for_the_users(monkeypatch):
     monkeypatch.setenv(flags.XLA, "--b=2")
-    flags.offer(flags.XLA, {"a": "parent"}, ["a"])
+    flags.add(flags.XLA, {"a": "parent"})
     monkeypatch.setenv(flags.XLA, native_code_sees())
-    assert flags.of_user(flags.XLA) == "--b=2"
-    flags.offer(flags.XLA, {}, ["a"])
-    assert native_code_sees() == "--b=2"
+    monkeypatch.setenv(flags.KERNELS_FOLDER, "ram://ram://tf-blackwell/kernels")
+    flags.forget_inherited()
+    assert (native_code_sees(), flags.caches_ruled_out()) == ("--b=2", [])
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "kinds"),
+    [
+        ("XLA_FLAGS", "--xla_gpu_autotune_level=3", []),
+        ("XLA_FLAGS", "--xla_dump_to=/tmp/x", ["tuning", "executables"]),
+        ("XLA_FLAGS", "--xla_gpu_load_autotune_results_from=/x", ["tuning", "executables"]),
+        ("XLA_FLAGS", "--xla_gpu_per_fusion_autotune_cache_dir=/x", ["tuning"]),
+        ("XLA_FLAGS", "--xla_gpu_experimental_autotuner_cache_dir=/x", ["tuning"]),
+        ("TF_XLA_FLAGS", "--tf_xla_persistent_cache_directory=/x", ["executables"]),
+        ("TF_XLA_FLAGS", "--tf_xla_disable_strict_signature_checks=false", ["executables"]),
+        ("TF_JIT_CACHE_DIR", "/x", ["kernels"]),
+    ],
+)
+def test_a_cache_that_the_users_flags_replace_is_left_off(monkeypatch, variable, value, kinds):
+    monkeypatch.setenv(variable, value)
+    assert flags.caches_ruled_out() == kinds

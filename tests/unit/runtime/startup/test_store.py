@@ -1,6 +1,5 @@
 import os
 import shutil
-import time
 from pathlib import Path
 
 import pytest
@@ -11,12 +10,12 @@ NAME = f"tf-blackwell-kernels-{os.geteuid()}"
 
 
 @pytest.fixture
-def shelf(tmp_path):
-    return store.open_private(store.open_private(tmp_path / "store") / "shelf")
+def group(tmp_path):
+    return store.make_private(tmp_path / "store") / "fingerprint/kernels"
 
 
-def contents(shelf):
-    return {name: path.read_bytes() for _, name, path in store.entries(shelf)}
+def contents(group):
+    return dict(store.read(group))
 
 
 @pytest.mark.parametrize(
@@ -40,61 +39,73 @@ def test_one_variable_moves_it_or_turns_it_off(monkeypatch, typed, xdg, parent):
 def test_a_folder_that_others_can_write_is_refused(tmp_path, mode):
     tmp_path.chmod(mode)
     with pytest.raises(PermissionError, match="other users can write"):
-        store.open_private(tmp_path)
+        store.make_private(tmp_path)
 
 
 def test_another_users_folder_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "geteuid", lambda: tmp_path.stat().st_uid + 1)
     with pytest.raises(PermissionError):
-        store.open_private(tmp_path)
+        store.make_private(tmp_path)
 
 
-def test_a_folder_that_takes_its_place_later_is_not_read(shelf, tmp_path):
-    store.add(shelf, "tuning", "a.textproto", b"mine")
-    (tmp_path / "store").rename(tmp_path / "aside")
-    store.add(store.open_private(tmp_path / "store/shelf"), "tuning", "a.textproto", b"other")
-    assert contents(shelf) == {"a.textproto": b"mine"}
+def test_a_name_may_hold_a_folder(group):
+    store.write(group, "d1/a5.pb", b"result")
+    assert contents(group) == {"d1/a5.pb": b"result"}
 
 
 @pytest.mark.parametrize(
     "damage",
     [
-        lambda path: path.write_bytes(b"cod"),
-        lambda path: path.write_bytes(b"edoc"),
+        lambda path: path.write_bytes(path.read_bytes()[:-1]),
+        lambda path: path.write_bytes(path.read_bytes()[:-4] + b"edoc"),
         lambda path: path.write_bytes(b""),
         lambda path: path.chmod(0o666),
-        lambda path: path.rename(path.with_name("stray")),
+        lambda path: path.rename(path.with_name("3")),
     ],
     ids=["cut", "same size", "empty", "writable", "misnamed"],
 )
-def test_a_damaged_entry_is_dropped_and_the_others_stay(shelf, damage):
-    store.add(shelf, "kernels", "1", b"good")
-    damage(store.add(shelf, "kernels", "2", b"code"))
-    assert contents(shelf) == {"1": b"good"}
-    assert len([*shelf.iterdir()]) == 1
+def test_a_damaged_entry_is_dropped_and_the_others_stay(group, damage):
+    store.write(group, "1", b"good")
+    store.write(group, "2", b"code")
+    damage(group / "2")
+    assert contents(group) == {"1": b"good"}
+    assert len([*group.iterdir()]) == 1
 
 
-def test_a_copy_that_lost_its_times_is_still_served(shelf, tmp_path):
-    store.add(shelf, "kernels", "1", b"good")
-    shutil.copytree(shelf, tmp_path / "copy", copy_function=shutil.copy)
-    assert contents(tmp_path / "copy") == {"1": b"good"}
+def test_a_copy_of_the_store_is_read_but_not_another_fingerprints_entries(group, tmp_path):
+    store.write(group, "1", b"good")
+    for copy in ("copy/fingerprint", "store/other"):
+        shutil.copytree(group.parent, tmp_path / copy, copy_function=shutil.copy)
+    assert contents(tmp_path / "copy/fingerprint/kernels") == {"1": b"good"}
+    assert contents(tmp_path / "store/other/kernels") == {}
 
 
-@pytest.mark.parametrize(("bound", "value"), [("MOST_BYTES", 25), ("MOST_ENTRIES", 2)])
-def test_what_was_read_longest_ago_goes_first(shelf, tmp_path, monkeypatch, bound, value):
+def write_four(group):
+    """Each takes 42 bytes."""
+    for name, when in {"old": 10, "newest": 40, "oldest": 1, "new": 30}.items():
+        store.write(group, name, bytes(10))
+        os.utime(group / name, (when, when))
+
+
+@pytest.mark.parametrize(("bound", "value"), [("MOST_BYTES", 100), ("MOST_ENTRIES", 2)])
+def test_what_was_read_longest_ago_goes_first(group, tmp_path, monkeypatch, bound, value):
     monkeypatch.setattr(store, bound, value)
-    for name, read_at in {"old": 10, "newest": 40, "oldest": 1, "new": 30}.items():
-        entry = store.add(shelf, "kernels", name, bytes(10))
-        os.utime(entry, (read_at, entry.stat().st_mtime))
+    write_four(group)
+    store.write(tmp_path / "store/unused/tuning", "a", b"")
+    os.utime(tmp_path / "store/unused/tuning/a", (0, 0))
     store.prune(tmp_path / "store")
-    assert contents(shelf).keys() == {"new", "newest"}
+    assert contents(group).keys() == {"new", "newest"}
+    assert not (tmp_path / "store/unused").exists()
 
 
-def test_a_killed_writers_file_is_never_served_and_goes_in_time(shelf, tmp_path, monkeypatch):
-    (shelf / "partial-x").write_bytes(b"half")
-    store.prune(tmp_path / "store")
-    assert (contents(shelf), (shelf / "partial-x").exists()) == ({}, True)
-    later = time.time() + 7200
-    monkeypatch.setattr(time, "time", lambda: later)
-    store.prune(tmp_path / "store")
-    assert not (shelf / "partial-x").exists()
+@pytest.mark.parametrize(("bound", "value"), [("GROUP_BYTES", 100), ("GROUP_ENTRIES", 2)])
+def test_only_the_newest_of_a_large_group_are_read(group, monkeypatch, bound, value):
+    monkeypatch.setattr(store, bound, value)
+    write_four(group)
+    assert contents(group).keys() == {"new", "newest"}
+
+
+def test_another_writers_unfinished_file_is_neither_read_nor_removed(group):
+    group.mkdir(parents=True)
+    (group / ".partial-x").write_bytes(b"half")
+    assert (contents(group), (group / ".partial-x").exists()) == ({}, True)

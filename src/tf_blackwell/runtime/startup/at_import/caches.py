@@ -1,159 +1,184 @@
-"""Decides which of TensorFlow's caches are safe in this process, and keeps what it compiles."""
+"""Gives TensorFlow what earlier runs compiled under the same conditions, and stores what is new.
+
+It has no thread: entries move just before and after the call of a `tf.function`, and at exit.
+"""
 
 import atexit
 import hashlib
 import os
-import re
+import shutil
 import threading
-import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from time import perf_counter
 
-from . import fingerprint, flags, store
-from .desk import EXECUTABLES, KERNELS, TUNING, Desk
-from .settings import say
+from tensorflow.python.framework import errors
 
-_KERNELS_VARIABLE = "TF_JIT_CACHE_DIR"
-_BY_DESCRIPTOR = "/proc/self/fd/"
-# A kept result would skip a dump, and hide a change to a file that XLA is told to read.
-_NEEDS_A_COMPILE = re.compile(r"--\w*(dump|_load_|_file\b|_path\b|_filename\b|_from\b|flags_reset)")
+from . import executables, fingerprint, flags, ram_folder, store
+from .ram_folder import RamFolder
+from .settings import EXECUTABLES, KERNELS, TUNING, XLA_CACHES, Settings
 
-
-def open_caches() -> "Caches | None":
-    """Start CUDA with the driver's cache in the store, and return the other caches, if any."""
-    if os.environ.get(_KERNELS_VARIABLE, "").startswith(_BY_DESCRIPTOR):
-        del os.environ[_KERNELS_VARIABLE]  # A parent's.
-    try:
-        if not (location := store.location()):
-            return None
-        folder = store.open_private(location)
-        # The driver reads these as it starts.
-        with flags.withdrawing("CUDA_CACHE_PATH", "CUDA_CACHE_MAXSIZE"):
-            with suppress(OSError):
-                if "CUDA_CACHE_PATH" not in os.environ:
-                    os.putenv("CUDA_CACHE_PATH", str(store.open_private(folder / store.DRIVER)))
-                    size = os.environ.get("CUDA_CACHE_MAXSIZE", str(store.DRIVER_BYTES))
-                    os.putenv("CUDA_CACHE_MAXSIZE", size)
-            cards = fingerprint.cards()
-        return Caches(folder, cards) if cards else None
-    except OSError as error:
-        if fingerprint.cards():
-            _explain(error)
-        return None
+# A later call of a function is searched for new entries only if it took long enough to compile.
+_SECONDS_OF_A_COMPILE = 0.005
 
 
 class Caches:
-    """Serves TensorFlow the entries of one fingerprint, and adds its new ones to the store."""
+    """The three caches of one process. `kinds` names those that are on."""
 
-    def __init__(self, folder: Path, cards: Sequence[fingerprint.Card]) -> None:
-        self._store, self._cards, self._desk = folder, cards, Desk()
+    def __init__(
+        self, settings: Settings, folder: Path, cards: Sequence[fingerprint.Card], at_import: object
+    ) -> None:
+        if not ram_folder.hides_new_files():
+            raise OSError("this TensorFlow would read back what it writes")
+        self._settings, self._store = settings, store.make_private(folder)
+        patterns = {TUNING: settings["tuning_files"], EXECUTABLES: "*.pb", KERNELS: "[0-9]*"}
+        self.folders = {kind: RamFolder(kind, pattern) for kind, pattern in patterns.items()}
         # Of the three, only tuning results name their GPU.
-        self._kinds = {TUNING, EXECUTABLES, KERNELS} if len(set(cards)) == 1 else {TUNING}
-        self._shelf: Path | None = None
-        self._conditions: str | None = None
-        self._may_have_compiled = False
-        # XLA reads each variable once. These are the values that it may have seen.
-        self._flags_offered = {flags.TF_XLA: [flags.of_user(flags.TF_XLA)], flags.XLA: []}
-        self._lock, self._owner = threading.RLock(), os.getpid()
-        self.kept = Counter[str]()
-        atexit.register(self._close)
+        self.kinds = {TUNING, EXECUTABLES, KERNELS} if len(set(cards)) == 1 else {TUNING}
+        self.compiled, self.kept = Counter[str](), Counter[str]()
+        # TensorFlow reads many variables only once, so their values at each stage count.
+        self._conditions = [sorted(cards), at_import, fingerprint.variables()]
+        self._fingerprint: str | None = None
+        self._switches: tuple[bool, bool] | None = None
+        self._lock = threading.RLock()
+        self.turn_off(*flags.caches_ruled_out())
 
     def executable_flags(self) -> dict[str, str]:
         """Return what to add to TF_XLA_FLAGS."""
-        own = flags.of_user(flags.TF_XLA)
-        if "persistent_cache" in own or _NEEDS_A_COMPILE.search(own + flags.of_user(flags.XLA)):
-            self._kinds.discard(EXECUTABLES)
-        if EXECUTABLES not in self._kinds:
-            return {}
-        # An executable for the CPU would depend on the processor.
-        return {
-            flags.EXECUTABLES: str(self._desk.path / EXECUTABLES),
-            flags.EXECUTABLE_DEVICES: "GPU,XLA_GPU_JIT",
+        ours = {
+            flags.EXECUTABLES_FOLDER: self.folders[EXECUTABLES].path,
+            flags.EXECUTABLE_DEVICES: "GPU,XLA_GPU_JIT",  # The CPU's depend on the processor.
+            flags.MATCH_BY_KEY: "true",
         }
+        return ours if EXECUTABLES in self.kinds else {}
 
-    def tuning_folder(self) -> str | None:
-        """Return where XLA is to keep its tuning, given XLA_FLAGS as they are now."""
-        own = flags.of_user(flags.XLA)
-        if own not in self._flags_offered[flags.XLA]:
-            self._flags_offered[flags.XLA].append(own)
-        if _NEEDS_A_COMPILE.search(own):
-            self._kinds -= {TUNING, EXECUTABLES}
-        if flags.TUNING in own or flags.EXPERIMENTAL_TUNING in own:
-            self._kinds.discard(TUNING)
-        return str(self._desk.path / TUNING) if TUNING in self._kinds else None
+    def tuning_flags(self) -> dict[str, str]:
+        """Return what to add to XLA_FLAGS."""
+        ours = {self._settings["tuning_flag"]: self.folders[TUNING].path}
+        return ours if TUNING in self.kinds else {}
 
-    def serve(self, choices: Mapping[str, object]) -> None:
-        """Lay out the entries for these choices, as TensorFlow is about to make its devices."""
-        if self._conditions is None:
-            self._conditions = ""
-            self.tuning_folder()
-            # TensorFlow reads this for each kernel, so it stays set. A child inherits the variable
-            # but not the descriptor, and so finds nothing, whichever its TensorFlow and its GPU.
-            if _KERNELS_VARIABLE in os.environ:
-                self._kinds.discard(KERNELS)
-            elif KERNELS in self._kinds:
-                os.putenv(_KERNELS_VARIABLE, f"{_BY_DESCRIPTOR}{self._desk.descriptor}/{KERNELS}")
-            threading.Thread(target=self._keep_on, name="tf-blackwell", daemon=True).start()
-        self.follow(choices)
+    def start(self, memory_limits: object) -> None:
+        """Take the fingerprint and show the run-time kernels, as TensorFlow makes its devices."""
+        with self._safely():
+            if self._fingerprint:
+                return
+            self.turn_off(*flags.caches_ruled_out())
+            self._environment, self._variables = dict(_environment()), fingerprint.variables()
+            software = fingerprint.software(self._settings["toolkit"])
+            # Tuning passes over what does not fit in the memory that it is given.
+            self._fingerprint = _name(*self._conditions, self._variables, software, memory_limits)
+            atexit.register(self.save)
+            os.register_at_fork(after_in_child=lambda: atexit.unregister(self.save))
+            if KERNELS in self.kinds:
+                self._show(KERNELS)
+                # TensorFlow reads this for each kernel, so it stays set.
+                os.putenv(flags.KERNELS_FOLDER, self.folders[KERNELS].path)
 
-    def follow(self, choices: Mapping[str, object]) -> None:
-        """Change to other entries, or to none, if a choice or a variable has changed."""
-        if self._conditions is None or os.getpid() != self._owner:
-            return
-        conditions = repr([sorted(choices.items()), fingerprint.variables(), self._flags_offered])
-        if conditions == self._conditions:
-            return
-        with self._lock:
-            self._conditions, self._shelf = conditions, None
-            self._desk.empty()
-            # XLA remembers what it has tuned, and would carry that over to the new entries.
-            if not self._may_have_compiled:
-                self._open_shelf()
-
-    def may_compile(self, choices: Mapping[str, object]) -> None:
-        """Note that XLA may compile from now on."""
-        self.follow(choices)
-        self._may_have_compiled |= self._conditions is not None
-
-    def keep(self) -> None:
-        """Move what TensorFlow has compiled to the store. What cannot be written is let go."""
-        with self._lock, suppress(OSError):
-            before = self.kept.total()
-            for kind, name, content in self._desk.new_entries() if self._shelf else ():
-                if kind in self._kinds and self._shelf:
-                    with suppress(OSError):
-                        self._desk.link(kind, name, store.add(self._shelf, kind, name, content))
-                        self.kept[kind] += 1
-            if self.kept.total() > before:
-                store.prune(self._store)
-
-    def _open_shelf(self) -> None:
+    @contextmanager
+    def running(self, function: bytes | None, is_first_call: bool = False) -> Iterator[None]:
+        """Surround a call. `function` is its name if XLA is sure to compile some of it."""
+        with self._safely():
+            self._turn_off_if_changed()
+            if function and is_first_call and self.kinds & XLA_CACHES:
+                if not self._switches:
+                    self.save()
+                    self._switches = fingerprint.switches()
+                    self._show(TUNING)
+                self._show(EXECUTABLES, function)
+        started = perf_counter()
         try:
-            described = repr([sorted(self._cards), fingerprint.software(), self._conditions])
-            name = hashlib.sha256(described.encode()).hexdigest()[:32]
-            self._shelf = store.open_private(self._store / name)
-            for kind, name, entry in store.entries(self._shelf):
-                if kind in self._kinds:
-                    self._desk.link(kind, name, entry)
-        except OSError as error:
-            _explain(error)
+            yield
+        except errors.OpError as error:
+            if function and not isinstance(error, errors.OutOfRangeError):
+                self._drop(function, error)
+            raise
+        finally:
+            was_slow = perf_counter() - started > _SECONDS_OF_A_COMPILE
+            if is_first_call or (was_slow and self.folders[EXECUTABLES].has_new()):
+                self.save(function)
 
-    def _keep_on(self) -> None:
-        # Not only at exit: notebooks and containers are often killed.
-        while True:
-            time.sleep(1)
-            self.keep()
+    def save(self, function: bytes | None = None) -> None:
+        """Move what TensorFlow has compiled to the store. What cannot be stored is let go."""
+        with self._safely():
+            self._turn_off_if_changed()
+            before = self.kept.total()
+            for kind, folder in self.folders.items():
+                for name, written in folder.take_new():
+                    self.compiled[kind] += 1
+                    if kind != KERNELS and not self._switches:  # Under settings that are unknown.
+                        self.turn_off(*XLA_CACHES)
+                    if group := self._group(kind, function):
+                        self._store_entry(kind, group, name, written)
+            if self.kept.total() > before:
+                with suppress(OSError):
+                    store.prune(self._store)
 
-    def _close(self) -> None:
-        if os.getpid() == self._owner:
-            with self._lock:
-                self.keep()
-                self._shelf = None
-                self._desk.remove()
+    def turn_off(self, *kinds: str) -> None:
+        """Neither use nor store these kinds for the rest of the process."""
+        with self._lock:
+            for kind in self.kinds & {*kinds}:
+                self.kinds.remove(kind)
+                self.folders[kind].hide_all()
+
+    def _turn_off_if_changed(self) -> None:
+        # From now on, nothing shows whether TensorFlow has already read a variable.
+        if self.kinds and _environment() != self._environment:
+            self._environment = dict(_environment())
+            if fingerprint.variables() != self._variables:
+                self.turn_off(*self.folders)
+        # XLA remembers what it has tuned, and would carry that over to other entries.
+        if self._switches and fingerprint.switches() != self._switches:
+            self.turn_off(*XLA_CACHES)
+
+    def _group(self, kind: str, function: bytes | None = None) -> Path | None:
+        """Return the folder of the store for such entries, or None if they are not cached.
+
+        A function's name only says which executables to show. TensorFlow's own key chooses one.
+        """
+        keys: list[object] = [] if kind == KERNELS else [self._switches]
+        keys += [function] if kind == EXECUTABLES else []
+        if kind in self.kinds and self._fingerprint and all(keys):
+            return self._store / self._fingerprint / f"{kind}-{_name(*keys)}"
+        return None
+
+    def _show(self, kind: str, function: bytes | None = None) -> None:
+        if group := self._group(kind, function):
+            for name, content in store.read(group):
+                self.folders[kind].show(name, content)
+
+    def _store_entry(self, kind: str, group: Path, name: str, content: bytes | None) -> None:
+        if content and kind == EXECUTABLES:
+            content = executables.for_later_runs(content, self._settings["executables_as_text"])
+        if content and len(content) < store.GROUP_BYTES:
+            with suppress(OSError):
+                store.write(group, name, content)
+                self.kept[kind] += 1
+
+    def _drop(self, function: bytes, error: Exception) -> None:
+        """Remove the entries that may have caused an error. TensorFlow would not replace them."""
+        tuned_for_more_memory = isinstance(error, errors.ResourceExhaustedError)
+        for kind in XLA_CACHES if tuned_for_more_memory else {EXECUTABLES}:
+            if group := self._group(kind, function):
+                shutil.rmtree(group, ignore_errors=True)
+
+    @contextmanager
+    def _safely(self) -> Iterator[None]:
+        """Hold the lock, and let no fault of the caches reach the program."""
+        with self._lock:
+            try:
+                yield
+            except Exception as error:
+                if self.kinds:
+                    store.explain(error)
+                self.turn_off(*self.folders)
 
 
-def _explain(error: OSError) -> None:
-    reason = error.strerror or error
-    say(f"compiled kernels are not kept: {reason}. {store.VARIABLE} names another folder, or off.")
+def _name(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+
+
+def _environment() -> dict[bytes, bytes]:
+    """Return the dictionary behind `os.environ`, which is fast enough to compare at each call."""
+    return vars(os.environb)["_data"]  # type: ignore[no-any-return]

@@ -4,12 +4,13 @@ import ctypes
 import hashlib
 import os
 import re
-import shutil
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
 from . import flags, libraries
+from .settings import Toolkit
 
 _LIBRARY = re.compile(
     r"/.*/lib(cuda|cudart|cublas|cublasLt|cudnn|nvJitLink|nvrtc|tensorflow_cc|tensorflow_framework)"
@@ -17,7 +18,10 @@ _LIBRARY = re.compile(
     re.MULTILINE,
 )
 _VARIABLE = re.compile(r"TF_|XLA_|CUDNN_|CUBLAS_|NVIDIA_TF32_|CUDA_(FORCE|DISABLE)_")
-_LEFT_OUT = re.compile(r"TF_(CPP_|BLACKWELL_|JIT_CACHE_DIR|USE_LEGACY_KERAS)|(TF_)?XLA_FLAGS$")
+# `switches` has the effect of TF_DETERMINISTIC_OPS. The others change no compiled code.
+_LEFT_OUT = re.compile(
+    r"TF_(DETERMINISTIC_OPS|CPP_|BLACKWELL_(?!TUNE)|JIT_CACHE_DIR|USE_LEGACY_KERAS|CONFIG$)"
+)
 _MULTIPROCESSORS, _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 16, 75, 76
 
 
@@ -31,7 +35,7 @@ class Card(NamedTuple):
 
 def cards() -> list[Card]:
     """Start CUDA, and return the GPUs that CUDA_VISIBLE_DEVICES leaves."""
-    driver, number = ctypes.CDLL("libcuda.so.1"), ctypes.c_int()
+    driver, number = ctypes.CDLL(libraries.DRIVER), ctypes.c_int()
     if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(number)):
         return []
     found = []
@@ -50,28 +54,31 @@ def cards() -> list[Card]:
     return found
 
 
-def software() -> list[str]:
-    """Return digests of the loaded TensorFlow, driver and CUDA, and of ptxas and libdevice."""
+def software(toolkit: Toolkit) -> list[str]:
+    """Return digests of the loaded TensorFlow, driver and CUDA, of XLA's tools and of this code."""
     mapped = os.fsdecode(Path("/proc/self/maps").read_bytes())
     files = {Path(match[0]) for match in _LIBRARY.finditer(mapped)}
-    chosen = re.findall(rf"--{flags.CUDA_DATA}=(\"[^\"]*|'[^']*|\S*)", flags.of_user(flags.XLA))
-    if chosen or not (tools := libraries.own_tools()):
-        # XLA may then take any of these.
-        roots = [*(root.lstrip("\"'") for root in chosen), os.environ.get("CUDA_HOME")]
-        folders = [
-            Path(root) for root in [*roots, "/usr/local/cuda", libraries.own_tools()] if root
-        ]
-        files.update(map(Path, filter(None, [shutil.which("ptxas")])))
-    else:
-        folders = [tools]
-    files.update(folder / name for folder in folders for name in libraries.TOOLS)
+    files.update(Path(__file__).parent.glob("*.py"))
+    for name in toolkit["tools"]:
+        files.update(libraries.find_tool(name, toolkit, libraries.SITE))
     return sorted(filter(None, map(_digest, files)))
 
 
 def variables() -> list[tuple[str, str]]:
-    """Return the variables that may change what is compiled, besides XLA's flags."""
+    """Return the variables that may change what is compiled, with any file of flags read."""
     names = (name for name in os.environ if _VARIABLE.match(name) and not _LEFT_OUT.match(name))
-    return sorted((name, os.environ[name]) for name in names)
+    values = {name: os.environ[name] for name in names}
+    return sorted((values | {v: flags.of_user(v) for v in (flags.XLA, flags.TF_XLA)}).items())
+
+
+def switches() -> tuple[bool, bool]:
+    """Return whether op determinism and TF32 are on.
+
+    TensorFlow reads TF_DETERMINISTIC_OPS only the first time that it is asked. So call this only
+    where TensorFlow is about to ask anyway, as it does when XLA compiles.
+    """
+    config = import_module("tensorflow.python.framework.config")
+    return config.is_op_determinism_enabled(), config.tensor_float_32_execution_enabled()
 
 
 def _digest(path: Path) -> str | None:

@@ -1,51 +1,66 @@
-"""Gives XLA flags beside the user's own, and only while it reads them.
+"""Adds flags to XLA's variables for native code alone: `os.environ` never has them."""
 
-Left in the environment, they would reach JAX and child processes, which abort on a flag that they
-do not know.
-"""
-
-import ctypes
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-XLA, TF_XLA = "XLA_FLAGS", "TF_XLA_FLAGS"
+from .settings import EXECUTABLES, KERNELS, TUNING
+
+XLA, TF_XLA, KERNELS_FOLDER = "XLA_FLAGS", "TF_XLA_FLAGS", "TF_JIT_CACHE_DIR"
 
 CUDA_DATA = "xla_gpu_cuda_data_dir"
 TRITON_GEMM = "xla_gpu_enable_triton_gemm"
-TUNING = "xla_gpu_per_fusion_autotune_cache_dir"
-# The only one that 2.21 obeys.
-EXPERIMENTAL_TUNING = "xla_gpu_experimental_autotuner_cache_dir"
-EXECUTABLES = "tf_xla_persistent_cache_directory"
+EXECUTABLES_FOLDER = "tf_xla_persistent_cache_directory"
 EXECUTABLE_DEVICES = "tf_xla_persistent_cache_device_types"
-ALL = (CUDA_DATA, TRITON_GEMM, TUNING, EXPERIMENTAL_TUNING, EXECUTABLES, EXECUTABLE_DEVICES)
+MATCH_BY_KEY = "tf_xla_disable_strict_signature_checks"
+ALL = (CUDA_DATA, TRITON_GEMM, EXECUTABLES_FOLDER, EXECUTABLE_DEVICES, MATCH_BY_KEY)
 
-# What `offer` adds lies between two of these, which XLA takes for white space.
+# A cached result would skip a dump, and hide a change to a file that XLA is told to read.
+_NEEDS_A_COMPILE = r"--\w*(dump|_load_|_file\b|_path\b|_filename\b|_from\b|flags_reset)"
+# Our flags lie between two of these, which XLA takes for white space.
 _FENCE = "\t\r\t"
 
 
+def forget_inherited() -> None:
+    """Remove what a parent process had set for itself when it started this one."""
+    if os.environ.get(KERNELS_FOLDER, "").startswith("ram://ram://"):
+        del os.environ[KERNELS_FOLDER]
+    if _FENCE in os.environ.get(XLA, ""):
+        os.environ[XLA] = re.sub(f"(?s){_FENCE}.*{_FENCE}", "", os.environ[XLA])
+
+
 def of_user(variable: str) -> str:
-    """Return the flags in a variable, or in the file that it names, without a parent's offer."""
-    text = re.sub(f"(?s){_FENCE}.*{_FENCE}", "", os.environ.get(variable, ""))
-    if _is_flags(text) or not os.access(text, os.R_OK) or Path(text).is_dir():
-        return text.strip()
-    return os.fsdecode(Path(text).read_bytes()).strip()
+    """Return the flags in a variable, or in the file that it names."""
+    text = os.environ.get(variable, "")
+    if not _is_flags(text):
+        with suppress(OSError):
+            text = os.fsdecode(Path(text).read_bytes())
+    return text.strip()
 
 
-def offer(variable: str, flags: Mapping[str, str], known: Collection[str]) -> None:
-    """Add each flag that this TensorFlow knows and the user has not set, for native code alone."""
-    own = of_user(variable)
-    wanted = [name for name in flags if name in known and f"--{name}=" not in own]
-    # Anything else is a file that cannot be read, which XLA will report.
-    if _is_flags(own) and (wanted or _FENCE in os.environ.get(variable, "")):
-        ours = " ".join(f"--{name}={_quoted(flags[name])}" for name in wanted)
-        os.putenv(variable, f"{_FENCE}{ours}{_FENCE}{own}" if ours else own)
+def caches_ruled_out() -> list[str]:
+    """Return the kinds of cache that the user's flags replace, or cannot go with."""
+    own = f"{of_user(XLA)} {of_user(TF_XLA)}"
+    conflicts = {
+        TUNING: re.search(f"{_NEEDS_A_COMPILE}|autotuner?_cache", own),
+        EXECUTABLES: re.search(f"{_NEEDS_A_COMPILE}|persistent_cache|{MATCH_BY_KEY}", own),
+        KERNELS: KERNELS_FOLDER in os.environ,
+    }
+    return [kind for kind, conflict in conflicts.items() if conflict]
 
 
-def withdraw(variable: str) -> None:
-    """Put back what `os.environ` has."""
+def add(variable: str, flags: Mapping[str, str]) -> None:
+    """Put flags before the user's own. XLA obeys the last of two, so theirs win."""
+    # Anything else names a file that cannot be read, which XLA will report.
+    if flags and _is_flags(own := of_user(variable)):
+        ours = " ".join(f"--{name}={_quoted(value)}" for name, value in flags.items())
+        os.putenv(variable, f"{_FENCE}{ours}{_FENCE}{own}")
+
+
+def restore(variable: str) -> None:
+    """Give native code the value that `os.environ` has."""
     if variable in os.environ:
         os.putenv(variable, os.environ[variable])
     else:
@@ -53,23 +68,12 @@ def withdraw(variable: str) -> None:
 
 
 @contextmanager
-def withdrawing(*variables: str) -> Iterator[None]:
+def restoring(*variables: str) -> Iterator[None]:
     try:
         yield
     finally:
         for variable in variables:
-            withdraw(variable)
-
-
-def have_xla_read() -> bool:
-    """Have XLA read XLA_FLAGS now, unless it has. Return whether it could be asked."""
-    for name in ("libtensorflow_framework.so.2", "libtensorflow_cc.so.2"):
-        with suppress(OSError, AttributeError):
-            # xla::GetDebugOptionsFromFlags(), which returns a few kilobytes through this argument.
-            read = ctypes.CDLL(name, os.RTLD_NOLOAD)["_ZN3xla24GetDebugOptionsFromFlagsEv"]
-            read(ctypes.create_string_buffer(1 << 16))
-            return True
-    return False
+            restore(variable)
 
 
 def _is_flags(text: str) -> bool:

@@ -1,43 +1,75 @@
-"""What the build tells the start-up code, and how that code speaks to the user."""
+"""What the build tells the start-up code, and how that code hears from and speaks to the user."""
 
-import sys
+import os
+from contextlib import suppress
 from typing import TypedDict
 
 Version = tuple[int, ...]
 
+STARTUP, TUNE = "TF_BLACKWELL_STARTUP", "TF_BLACKWELL_TUNE"
+# The kinds of cache.
+TUNING, EXECUTABLES, KERNELS = "tuning", "executables", "kernels"
+XLA_CACHES = {TUNING, EXECUTABLES}
 YES = ("1", "y", "yes", "t", "true", "on")
 NO = ("0", "n", "no", "f", "false", "off")
 
 
+class Library(TypedDict):
+    package: str
+    file: str
+    use: str
+
+
+class Toolkit(TypedDict):
+    """The names of one major release of CUDA. compatibility.yaml describes these fields."""
+
+    major: int
+    libraries: dict[str, Library]
+    tools_package: str
+    tools_folder: str
+    tools: dict[str, str]
+
+
 class CudnnFault(TypedDict):
-    """A range of cuDNN series that is known to be bad, on these GPUs or, with none, on all."""
+    """A range of cuDNN series that is bad on these GPUs or, if it lists none, on all."""
 
     first: str
     last: str
     gpus: list[str]
     reason: str
+    crash: bool
 
 
 class Settings(TypedDict):
-    """What the build knew about this TensorFlow."""
+    """The release's profile, which compatibility.yaml describes, and the facts of this build."""
 
+    toolkit: Toolkit
+    # For each method of `Startup`, the functions of TensorFlow's that it wraps.
+    hooks: dict[str, list[str]]
+    tuning_flag: str
+    tuning_files: str
+    executables_as_text: bool
+    reads_xla_flags_early: bool
+    takes_ptxas_from_path: bool
+    nccl_fails_on: list[int]
+    triton_fails_on: list[int]
     # The series that it was built to run with, such as 12.9 and 9.26.
     cuda: str
     cudnn: str
     cudnn_faults: list[CudnnFault]
-    # The major capabilities on which its NCCL cannot run, and its XLA's Triton aborts.
-    nccl_fails_on: list[int]
-    triton_fails_on: list[int]
     # The major capabilities that lack native kernels, although TensorFlow itself says nothing.
     not_native: list[int]
-    # It reads XLA_FLAGS as it makes its devices. Other releases wait until they first compile.
-    reads_xla_flags_early: bool
-    # For some kernels it takes the ptxas on PATH, whatever its flags say.
-    takes_ptxas_from_path: bool
+
+
+def answer(variable: str) -> str:
+    """Return a variable's value in the form that YES and NO have."""
+    return os.environ.get(variable, "").strip().lower()
 
 
 def say(notice: str) -> None:
-    print(f"tf-blackwell: {notice}", file=sys.stderr)
+    """Write a line where TensorFlow writes its own, unless that has been closed."""
+    with suppress(OSError):
+        os.write(2, os.fsencode(f"tf-blackwell: {notice}\n"))
 
 
 def numbers(version: str) -> Version:

@@ -1,54 +1,30 @@
 """The real TensorFlow's caches, on the stand-in device. Each run is a new container."""
 
-import os
 import shutil
 import subprocess
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support.stand_in import NO_PTX, cards
+from support.caches import TUNED, Cache, code
+from tf_blackwell.runtime.startup.at_import import store
 
 EACH_KIND = {"executables": 1, "kernels": 1, "tuning": 1}
 # The function and the run-time kernel, and none of the candidates that tuning would try.
 WARM_LOADS = 2
-UID = os.getuid()
-
-
-class Cache:
-    """A folder that containers have as their ~/.cache."""
-
-    def __init__(self, folder, start):
-        self.folder, self._start = folder, start
-        folder.mkdir(exist_ok=True)
-
-    def run(self, steps, gpus=("12.0",), mode="rw", environment=None, **options):
-        command = ["python", "/programs/compiles.py", *steps.split()]
-        volumes = [f"{self.folder}:/home/tf/.cache:{mode}"] if mode else []
-        variables = NO_PTX | (environment or {})
-        return self._start(command, cards(*gpus), variables, volumes, **{"user": UID} | options)
-
-    def files(self):
-        return {path for path in self.folder.glob("*/*/*") if path.is_file()}
-
-    def kinds(self, besides=frozenset()):
-        return Counter(path.name.partition(".")[0] for path in self.files() - besides)
 
 
 def compiled(run):
-    return run.succeeded().events("load").count(["native", "cubin"])
-
-
-@pytest.fixture(scope="module")
-def start(device, engine, image):
-    return lambda *arguments, **options: device.in_image(engine, image, *arguments, **options)
+    return len(code(run))
 
 
 @pytest.fixture(scope="module")
 def filled(start, tmp_path_factory):
-    """After a first run, which is killed as a notebook's kernel would be."""
-    cache = Cache(tmp_path_factory.mktemp("cache"), start)
+    """After a first run, which is killed as a notebook's kernel would be.
+
+    It tunes, so that the device can tell a compile from a cached executable.
+    """
+    cache = Cache(tmp_path_factory.mktemp("cache"), start, TUNED)
     first = cache.run("work killed", init=True)
     assert (first.exit_code, first.stdout) == (137, "worked on Stand-in 12.0\n"), first.stderr
     assert first.events("load").count(["native", "cubin"]) > 2 * WARM_LOADS
@@ -59,7 +35,7 @@ def filled(start, tmp_path_factory):
 @pytest.fixture
 def cache(filled, start, tmp_path):
     shutil.copytree(filled.folder, tmp_path / "cache")
-    return Cache(tmp_path / "cache", start)
+    return Cache(tmp_path / "cache", start, TUNED)
 
 
 def test_a_second_run_compiles_nothing_even_from_a_read_only_disk(cache):
@@ -91,6 +67,27 @@ def test_torn_entries_are_compiled_again_and_stateful_random_numbers_are_not_kep
     assert cache.kinds() == EACH_KIND
 
 
+def test_no_executable_whose_code_depends_on_more_than_its_key_is_stored(engine, image):
+    script = """
+from tensorflow._tf_blackwell.executables import HloModuleProto, for_later_runs
+for opcode in "dot rng rng-bit-generator all-reduce collective-permute replica-id".split():
+    module = HloModuleProto(computations=[{}, {"instructions": [{"opcode": opcode}]}])
+    hlo = module.SerializeToString()
+    if for_later_runs(bytes([0x12, len(hlo)]) + hlo, as_text=False):
+        print(opcode)"""
+    assert engine.run(image, ["python", "-c", script]).stdout == "dot\nrng-bit-generator\n"
+
+
+def test_an_executable_that_fails_to_load_is_dropped(cache):
+    (entry,) = (path for path in cache.files() if path.parent.name.startswith("executables"))
+    # Past the checksum, which is there to stop this.
+    store.write(entry.parent, entry.name, b'key { prefix: "another" } executable: "x"')
+    assert "Serialized cache key does not match" in cache.run("work").stderr
+    assert not entry.exists()
+    assert cache.run("work show_compiled").succeeded().stdout.endswith("compiled 1\n")
+    assert entry.exists()
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "steps",
@@ -99,6 +96,8 @@ def test_torn_entries_are_compiled_again_and_stateful_random_numbers_are_not_kep
         "tensor deterministic",
         "tensor TF_DETERMINISTIC_OPS=1",
         "no_tf32",
+        "TF_CUDNN_DETERMINISTIC=1",
+        "grow TF_CUDNN_DETERMINISTIC=1",
         "XLA_FLAGS=--xla_gpu_autotune_level=3",
         "TF_XLA_FLAGS=--tf_xla_enable_lazy_compilation=false",
     ],
@@ -111,9 +110,13 @@ def test_another_setting_gets_its_own_entries(cache, steps):
 
 
 @pytest.mark.slow
-def test_a_setting_that_changes_after_a_compile_gets_none(cache):
+@pytest.mark.parametrize(
+    "steps", ["work deterministic", "tensor TF_CUDNN_DETERMINISTIC=1", "work_in_a_session"]
+)
+def test_nothing_is_cached_once_the_settings_are_in_doubt(cache, steps):
     before = cache.files()
-    cache.run("work deterministic work").succeeded()
+    run = cache.run(f"{steps} other_work").succeeded()
+    assert compiled(run) > 2 * WARM_LOADS
     assert cache.files() == before
 
 
@@ -143,7 +146,7 @@ def test_the_users_own_caches_and_dumps_win(cache):
     ("options", "notice"),
     [
         ({"tmpfs": {"/home/tf/.cache": "size=4k,mode=1777"}}, None),
-        ({"tmpfs": {"/tmp": "size=64m,mode=1777"}}, "/tmp has less than 500 MB free"),
+        ({"tmpfs": {"/tmp": "size=64m,mode=1777"}}, None),
         ({"read_only": True, "tmpfs": {"/tmp": "mode=1777"}}, "Read-only file system"),
         ({"user": 4321, "environment": {"HOME": "/nowhere"}}, "Permission denied"),
         ({"user": 4321}, None),
@@ -167,7 +170,7 @@ def test_a_disk_that_others_can_write_is_not_read(cache):
 
 @pytest.mark.slow
 def test_several_at_once(start, tmp_path):
-    cache = Cache(tmp_path, start)
+    cache = Cache(tmp_path, start, TUNED)
     with ThreadPoolExecutor() as pool:
         assert all(pool.map(compiled, pool.map(cache.run, ["work"] * 4)))
     assert compiled(cache.run("work")) == WARM_LOADS
