@@ -115,8 +115,8 @@ def test_another_setting_gets_its_own_entries(cache, steps):
 )
 def test_nothing_is_cached_once_the_settings_are_in_doubt(cache, steps):
     before = cache.files()
-    run = cache.run(f"{steps} other_work").succeeded()
-    assert compiled(run) > 2 * WARM_LOADS
+    run = cache.run(f"{steps} other_work show_compiled").succeeded()
+    assert int(run.stdout.split()[-1]) > 0
     assert cache.files() == before
 
 

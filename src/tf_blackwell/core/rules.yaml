@@ -380,7 +380,7 @@ shared-libraries-clash:
   title: This project's TensorFlow stopped, because the process has the wrong CUDA libraries
   cause: >-
     A process has one library of each name, so TensorFlow and torch share whichever CUDA and cuDNN
-    were loaded first. These are known to crash or to compute wrongly.
+    were loaded first. These are known to crash.
   fix: >-
     Do what the message says. Usually that is to begin the program with `import tensorflow` and then
     `import torch`, to reinstall the cuDNN that it names, or to take a folder out of

@@ -51,7 +51,7 @@ def saved_model():
 def without_xla():
     from tensorflow.python.framework import function
 
-    old_style = function.Defun(tf.float32)(tf.identity)
+    old_style = function.Defun(tf.float32, func_name="old")(lambda x: tf.identity(x))
     tf.function(lambda x: old_style(x))(tf.constant(ONES))
 
 

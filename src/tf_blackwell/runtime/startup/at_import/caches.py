@@ -42,7 +42,7 @@ class Caches:
         self._conditions = [sorted(cards), at_import, fingerprint.variables()]
         self._fingerprint: str | None = None
         self._switches: tuple[bool, bool] | None = None
-        self._lock = threading.RLock()
+        self._lock, self._bytes_until_prune = threading.RLock(), 0
         self.turn_off(*flags.caches_ruled_out())
 
     def executable_flags(self) -> dict[str, str]:
@@ -103,7 +103,6 @@ class Caches:
         """Move what TensorFlow has compiled to the store. What cannot be stored is let go."""
         with self._safely():
             self._turn_off_if_changed()
-            before = self.kept.total()
             for kind, folder in self.folders.items():
                 for name, written in folder.take_new():
                     self.compiled[kind] += 1
@@ -111,16 +110,13 @@ class Caches:
                         self.turn_off(*XLA_CACHES)
                     if group := self._group(kind, function):
                         self._store_entry(kind, group, name, written)
-            if self.kept.total() > before:
-                with suppress(OSError):
-                    store.prune(self._store)
 
     def turn_off(self, *kinds: str) -> None:
         """Neither use nor store these kinds for the rest of the process."""
         with self._lock:
             for kind in self.kinds & {*kinds}:
-                self.kinds.remove(kind)
                 self.folders[kind].hide_all()
+                self.kinds.remove(kind)
 
     def _turn_off_if_changed(self) -> None:
         # From now on, nothing shows whether TensorFlow has already read a variable.
@@ -155,6 +151,11 @@ class Caches:
             with suppress(OSError):
                 store.write(group, name, content)
                 self.kept[kind] += 1
+                # Pruning lists the whole store, which is too slow to do for each entry.
+                self._bytes_until_prune -= len(content) + store.GROUP_BYTES // store.GROUP_ENTRIES
+                if self._bytes_until_prune < 0:
+                    self._bytes_until_prune = store.GROUP_BYTES
+                    store.prune(self._store)
 
     def _drop(self, function: bytes, error: Exception) -> None:
         """Remove the entries that may have caused an error. TensorFlow would not replace them."""
