@@ -1,7 +1,8 @@
-"""Takes a job's first step on the GPU. Prints the CPU-seconds of the import and of the rest."""
+"""Takes a job's first step on the GPU. Prints its CPU-seconds and its seconds, after the import."""
 
 import os
 import sys
+import time
 
 import keras
 import numpy as np
@@ -48,8 +49,9 @@ def eager():
         getattr(tf.math, name)(x, x)
 
 
-imported = cpu_seconds()
+cpu_at_start, started = cpu_seconds(), time.perf_counter()
 if not tf.config.list_physical_devices("GPU"):
     sys.exit("TensorFlow finds no GPU")
 globals()[sys.argv[1]]()
-print(f"{imported:.2f} {cpu_seconds() - imported:.2f}")
+tf.test.experimental.sync_devices()
+print(f"{cpu_seconds() - cpu_at_start:.2f} {time.perf_counter() - started:.2f}")
