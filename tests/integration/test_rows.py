@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 
 from support import docker, rehearsals
-from support.caches import TUNED, Cache, code, used_triton
+from support.caches import STOCK_WITH_CUBLAS, TUNED, Cache, code, used_triton
 from support.stand_in import NO_PTX, cards
 from tf_blackwell.host import resources
 from tf_blackwell.matrix.load import load_matrix
@@ -20,6 +20,8 @@ OLDEST = ROWS[-1]
 NCCL_FATBINS = {"2.18.1": 2, "2.19.1": 2, "2.20.0": 1}
 # For a branch inside a CUDA graph, which loss scaling has. It is in no fatbin.
 PTX_HELPERS = {"2.22.1": ["set_case_condition"]}
+# Other releases write the key of a stateful random op into its machine code.
+SEEDED_AT_RUN_TIME = ["2.22.1"]
 
 
 @pytest.fixture(scope="module", params=ROWS, ids=lambda row: row.name)
@@ -81,8 +83,13 @@ def test_tuning_is_cached(cache, row):
     assert len(code(cache.run("work", environment=TUNED))) == 2
 
 
-def test_two_gpus_get_their_own_random_keys(cache):
-    assert len(set(code(cache.run("split_gpu random_on_both")))) == 2
+def test_two_gpus_get_their_own_random_keys(cache, row):
+    ours = code(cache.run("split_gpu random_on_both"))
+    if row.tensorflow in SEEDED_AT_RUN_TIME:
+        assert ours == code(cache.run("split_gpu random_on_both", environment=STOCK_WITH_CUBLAS))
+        assert len(ours) == 2 * len(set(ours)) > 0
+    else:
+        assert len(set(ours)) == 2
 
 
 def test_a_sweep_of_ops_loads_only_native_code(device, engine, built):
