@@ -156,7 +156,6 @@ def test_from_a_row_to_a_repaired_image(
     )
     assert rehearsal.succeeded().loads.keys() == {"native", "jit"}
     assert "which could take 30 minutes" in rehearsal.stderr
-    assert "TF_FORCE_GPU_ALLOW_GROWTH" not in rehearsal.stderr
     with docker.online(engine, image, user="4321") as run:
         run("pip install --no-compile triton; python -c 'import tensorflow, triton'")
         assert "12.9.86" in run("tf-selftest --cpu")

@@ -39,7 +39,8 @@ def private_cache(tmp_path, monkeypatch):
     ],
 )
 def test_stopped_while_assembling(private_cache, tmp_path, victim, ending, status, message):
-    wheel = packages.write_wheel(tmp_path, packages.library(compiled=[slow_to_assemble()]))
+    content = packages.library(compiled=[slow_to_assemble()])
+    wheel = packages.write_wheel(tmp_path, content + packages.flag_names())
     arguments = ("retarget", wheel, "--cc", "10.0,12.0", "-o", tmp_path / "out")
     with processes.started(*arguments) as process:
         # Not "-arch=sm_120": ptxas splits that word in place, moments after it starts.
@@ -61,7 +62,7 @@ def test_stopped_while_assembling(private_cache, tmp_path, victim, ending, statu
 def test_a_disk_that_is_full_at_any_point(private_cache, tmp_path):
     """The cache and the output share a file system, which grows until the work fits."""
     content = packages.library([nvidia.generated()], [nvidia.compiled()])
-    wheel = packages.write_wheel(tmp_path, content)
+    wheel = packages.write_wheel(tmp_path, content + packages.flag_names())
     processes.run("retarget", wheel, "--cc=12.0", "-o", tmp_path / "expected")
     script = """
         mkdir disk && mount -t tmpfs -o size=4k none disk && ln -s "$PWD/cache/tools" disk/tools

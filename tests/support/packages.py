@@ -71,6 +71,7 @@ def hooked_files():
 
 
 def flag_names():
+    """To end the library of a wheel that is to be retargeted."""
     tuning = {release.profile.tuning_flag for release in catalog().tensorflow.values()}
     return "\0".join(["", *flags.ALL, *sorted(tuning), ""]).encode()
 
@@ -93,7 +94,7 @@ def write_folder(root, content):
 def write_wheel(folder, content, version="2.20.0", *, tamper=None):
     """`tamper` changes files after RECORD is made; None removes one."""
     info = f"tensorflow-{version}.dist-info"
-    files = package_files(content + flag_names()) | {
+    files = package_files(content) | {
         f"{info}/METADATA": (
             f"Metadata-Version: 2.1\nName: tensorflow\nVersion: {version}\n"
             "Requires-Dist: numpy>=1.26.0\nProvides-Extra: and-cuda\n"

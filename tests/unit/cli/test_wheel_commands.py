@@ -22,7 +22,7 @@ from tf_blackwell.wheels.requirements import declared
 @pytest.fixture
 def wheel(tmp_path):
     content = packages.library([nvidia.generated()], [nvidia.compiled()])
-    return packages.write_wheel(tmp_path, content)
+    return packages.write_wheel(tmp_path, content + packages.flag_names())
 
 
 def counts(result):
@@ -156,7 +156,8 @@ def test_a_wheel_with_no_kernels_fails(cli, tmp_path):
 
 
 def test_nothing_is_written_when_a_fatbin_neither_fits_nor_moves(cli, tmp_path):
-    wheel = packages.write_wheel(tmp_path, packages.library([nvidia.generated(compression="lz4")]))
+    content = packages.library([nvidia.generated(compression="lz4")])
+    wheel = packages.write_wheel(tmp_path, content + packages.flag_names())
     result = cli("retarget", wheel, "--cc", "9.0,10.0,12.0", "-o", tmp_path / "out")
     assert result.exit_code == 1
     assert "does not fit, and cannot move: 0 references" in result.stderr
