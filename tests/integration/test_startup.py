@@ -76,8 +76,9 @@ BESIDE_TORCH = {
     "torch==2.8.0": {
         "tensorflow torch convolve": ("torch has cuDNN 92601\nconvolved on GPU\n", []),
         "convolve torch": ("convolved on GPU\ntorch has cuDNN 92601\n", []),
-        "torch convolve train": (
-            "torch has cuDNN 91002\nconvolved on GPU\ntrained on GPU\n",
+        # This torch also makes the real cuBLAS and cuDNN global, and they cannot use the stand-in.
+        "torch_first add": (
+            "added on GPU\n",
             ["cuDNN is 9.26", "cuDNN 9.10.2", "3D convolutions", ORDER],
         ),
         "torch hide_gpus convolve": ("torch has cuDNN 91002\nconvolved on CPU\n", []),
@@ -85,7 +86,7 @@ BESIDE_TORCH = {
     "torch==2.16.0": {
         "tensorflow torch convolve": ("torch has cuDNN 92801\nconvolved on GPU\n", []),
         "convolve torch_on_cpu": ("convolved on GPU\ntorch ran\n", []),
-        "torch convolve train": ("torch has cuDNN 92801\nconvolved on GPU\ntrained on GPU\n", []),
+        "torch_first convolve train": ("convolved on GPU\ntrained on GPU\n", []),
         "torch hide_gpus convolve": ("torch has cuDNN 92801\nconvolved on CPU\n", []),
     },
 }
@@ -100,15 +101,17 @@ def volume(engine):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("torch", BESIDE_TORCH)
-def test_either_order_with_torch_works(device, engine, image, volume, torch):
+def test_either_order_with_torch_works(device, engine, image, volume, torch, tmp_path):
     venv = [f"{volume}:/opt/venv/torch"]
     with docker.online(engine, image, volumes=venv, user="root") as run:
         run(f"pip install --no-cache-dir --no-compile --target /opt/venv/torch {torch}")
     variables = NO_PTX | {"PYTHONPATH": "/opt/venv/torch"}
+    version = 12080 if torch == "torch==2.8.0" else 13000
+    venv.append(f"{device.global_runtime(tmp_path, version)}:/runtime.so:ro")
+    preloaded = {"LD_PRELOAD": "/device/redirect.so /runtime.so /device/libcuda.so.1"}
     for steps, (printed, words) in BESIDE_TORCH[torch].items():
-        run = device.in_image(
-            engine, image, [*STEPS, *steps.split()], cards("12.0"), variables, venv
-        )
+        chosen = variables | (preloaded if steps.startswith("torch_first") else {})
+        run = device.in_image(engine, image, [*STEPS, *steps.split()], cards("12.0"), chosen, venv)
         notices = [line for line in run.stderr.splitlines() if line.startswith("tf-blackwell:")]
         assert (run.succeeded().stdout, len(notices)) == (printed, bool(words))
         assert all(each in notices[0] for each in words), notices

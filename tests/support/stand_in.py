@@ -3,6 +3,7 @@
 It is not a GPU: it shows which code is loaded and launched, and computes nothing.
 """
 
+import re
 import shutil
 import subprocess
 import tempfile
@@ -15,13 +16,13 @@ from tf_blackwell.host import pip
 
 SOURCE = Path(__file__).with_name("device")
 PROGRAMS = Path(__file__).with_name("programs")
+CUDA_PACKAGES = ["nvidia-cuda-runtime-cu12==12.9.79", "nvidia-cuda-nvcc-cu12==12.9.86"]
 NO_PTX = {"CUDA_DISABLE_PTX_JIT": "1"}
 
 
 def build(folder):
     """Fills `folder` with what a driver installs, and with the library that redirects to it."""
-    packages = ["nvidia-cuda-runtime-cu12==12.9.79", "nvidia-cuda-nvcc-cu12==12.9.86"]
-    headers = [f"-I{path}" for path in pip.install_tools(packages).glob("nvidia/*/include")]
+    headers = [f"-I{path}" for path in pip.install_tools(CUDA_PACKAGES).glob("nvidia/*/include")]
     compiler = ["cc", "-shared", "-fPIC", "-O2", "-Wall", "-Werror", *headers]
     redirect = SOURCE / "redirect.c"
     device = sorted(set(SOURCE.glob("*.c")) - {redirect})
@@ -75,6 +76,25 @@ class Rehearsal:
 @dataclass(frozen=True)
 class StandIn:
     folder: Path
+
+    def global_runtime(self, folder, version):
+        """Builds what the device lacks of a whole CUDA runtime, to be preloaded ahead of it.
+
+        torch makes NVIDIA's runtime global, and a TensorFlow that is imported later then calls it
+        directly. That runtime cannot use this driver.
+        """
+
+        def functions(library):
+            listed = subprocess.check_output(["nm", "-D", "--defined-only", library], text=True)
+            return set(re.findall(r" T (\w+)", listed))
+
+        (real,) = pip.install_tools(CUDA_PACKAGES).glob("nvidia/*/lib/libcudart.so.12")
+        lacking = functions(real) - functions(self.folder / "libcuda.so.1")
+        source = "".join(f"int {name}(void) {{ return 0; }}\n" for name in lacking)
+        source += f"int cudaRuntimeGetVersion(int *v) {{ *v = {version}; return 0; }}"
+        compiler = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", folder / "runtime.so"]
+        subprocess.run(compiler, input=source, text=True, check=True)
+        return folder / "runtime.so"
 
     def on_host(self, command, gpus, environment=None):
         with tempfile.TemporaryDirectory() as work:

@@ -60,6 +60,17 @@ def torch():
     print("torch has cuDNN", torch.backends.cudnn.version())
 
 
+def torch_first():
+    import torch  # noqa: F401
+
+
+def add():
+    import tensorflow as tf
+
+    result = tf.constant([1.0]) + 1
+    print("added on", tf.DeviceSpec.from_string(result.device).device_type)
+
+
 def torch_on_cpu():
     import torch
 
