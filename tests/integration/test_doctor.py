@@ -16,10 +16,15 @@ def test_which_official_wheel_misses_a_library(
     with zipfile.ZipFile(pip.download_wheel(locks.official_wheel(row), row.python)) as wheel:
         wheel.extract("tensorflow/libtensorflow_framework.so.2", tmp_path)
     # Of a version that this machine's own CUDA cannot supply.
-    for name in ("cusolver", "cudnn", "cublas"):
+    libraries = {
+        name: row.toolkit.libraries[name].model_copy(update={"file": f"lib{name}.so.99"})
+        for name in ("cusolver", "cudnn", "cublas")
+    }
+    toolkit = row.toolkit.model_copy(update={"libraries": libraries})
+    for name in libraries:
         (tmp_path / "nvidia" / name / "lib").mkdir(parents=True)
         (tmp_path / "nvidia" / name / f"lib/lib{name}.so.99").touch()
     monkeypatch.setenv("LD_LIBRARY_PATH", "")
-    assert [path.name for path in unsearched_libraries(tmp_path / "tensorflow")] == missed
+    assert [path.name for path in unsearched_libraries(tmp_path / "tensorflow", toolkit)] == missed
     monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path / "nvidia/cusolver/lib"))
-    assert not list(unsearched_libraries(tmp_path / "tensorflow"))
+    assert not list(unsearched_libraries(tmp_path / "tensorflow", toolkit))
