@@ -48,9 +48,9 @@ def _train(target: Target, check_cache: Callable[[], str]) -> CheckOutput:
     data = finetune.batches(lambda tokens: tf.reverse(tokens, [-1]), finetune.STEPS, seed=2)
     initial = model.get_weights()
     first = finetune.timed_fit(model, data)[0]
-    about_cache = check_cache()
     for weight in model.trainable_weights:
         require_placed(target, weight.path, weight.value)
+    about_cache = check_cache()
     pairs = zip(initial, model.get_weights(), strict=True)
     require_right(any((old != new).any() for old, new in pairs), "the weights did not change")
     chance = math.log(finetune.VOCABULARY)
