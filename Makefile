@@ -47,9 +47,10 @@ help: ## Show this list
 	@awk -F ':.*## ' '/^## / { print (shown++ ? "\n" : "") substr($$0, 4) } \
 	  /^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
 
-fix: $(READY) ## Mend the active venv or conda environment: [CC=12.0] [DRY_RUN=1] [UNDO=1] [IMAGE=mine TAG=mine:fixed]
+fix: $(READY) ## Mend the active venv or conda environment: [CC=12.0] [DRY_RUN=1] [UNDO=1] [VERBOSE=1] [IMAGE=mine TAG=mine:fixed]
 	@$(BIN)/tf-blackwell fix $(if $(UNDO_OPTION),,$(call option,--cc,$(capabilities))) $(UNDO_OPTION) \
 	  $(call option,--python,$(call given,PY)) $(call switch,--dry-run,DRY_RUN) $(CPU_OPTION) \
+	  $(call switch,--verbose,VERBOSE) \
 	  $(call option,--image,$(call given,IMAGE)) $(call option,--tag,$(call given,TAG))
 
 build: $(READY) ## Build and test an image: [CC=12.0] [FLAVOR=dev,huggingface] [TF=2.21] [CUDA=12.9] [STRATEGY=source] [REFRESH=1]

@@ -1,4 +1,5 @@
 import os
+import subprocess
 import uuid
 
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import settings
 
 from support import stand_in
 from tf_blackwell.cli import main
+from tf_blackwell.host import pip
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -34,6 +36,18 @@ def cli():
 @pytest.fixture(scope="session")
 def device(tmp_path_factory):
     return stand_in.StandIn(stand_in.build(tmp_path_factory.mktemp("device")))
+
+
+@pytest.fixture(scope="session")
+def old_pip():
+    """Runs that release of pip with an environment's Python."""
+
+    def run(release, python, *arguments):
+        variables = os.environ | {"PYTHONPATH": str(pip.install_tools([f"pip=={release}"]))}
+        command = [python, "-B", "-m", "pip", *map(str, arguments)]
+        return subprocess.run(command, env=variables, capture_output=True, text=True)
+
+    return run
 
 
 @pytest.fixture

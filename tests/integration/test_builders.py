@@ -112,6 +112,17 @@ def test_an_unchanged_row_is_the_same_image_and_no_layer_has_a_deb(engine, small
     assert not [name for name in names if name.endswith(".deb")]
 
 
+@classic_is_slow
+def test_a_folder_of_wheels_and_no_index(small, monkeypatch, tmp_path, closed_port):
+    small.publish(cudnn=uuid.uuid4().hex)
+    for name, content in small.index.files.items():
+        (tmp_path / name).write_bytes(content)
+    monkeypatch.setenv("PIP_INDEX_URL", f"http://127.0.0.1:{closed_port}/simple")
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path))
+    assert "install-cuda" in docker.commands_run(finish(small)[0])
+
+
 def test_a_mirror_that_fails_inside_a_stage(small, monkeypatch, tmp_path):
     # The host's own download comes first, and must not be the one that fails.
     assert processes.run("wheel", "small", "--matrix", small.matrix, "-o", tmp_path).returncode == 0

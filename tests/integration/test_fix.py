@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -16,6 +17,8 @@ from support.environments import SITE, snapshot, uv
 from support.packages import CODE_LABEL
 from support.stand_in import NO_PTX, PROGRAMS, cards
 from tf_blackwell.host import pip, resources
+from tf_blackwell.host.storage import cache_dir
+from tf_blackwell.matrix.catalog import catalog
 
 OURS = f"2.21.0+sm120.cu129{CODE_LABEL}"
 FIX = [sys.executable, "-m", "tf_blackwell", "fix"]
@@ -65,21 +68,39 @@ def test_a_pip_venv_is_fixed_stays_fixed_and_is_restored(device, room, spec, loc
         Environment(room / "my venv"),
         pip.download_wheel(locks.official_wheel(spec), "3.11"),
     )
-    venv.run("pip", "install", "--no-compile", stock, "nvidia-cuda-nvcc-cu12==12.5.82")
-    before = snapshot(venv.prefix)
+    links, old_ptxas = f"--find-links={stock.parent}", "nvidia-cuda-nvcc-cu12==12.5.82"
+    venv.run("pip", "install", "--no-compile", links, "tensorflow==2.21.0", old_ptxas)
+    before, frozen = (
+        snapshot(venv.prefix),
+        venv.run("pip", "freeze", "--exclude=nvidia-cuda-nvcc-cu12"),
+    )
 
     printed = venv.fix()
-    assert re.search(r"nvidia-cuda-nvcc-cu12 +12.5.82 +12.9.86", printed)
-    assert printed.endswith(
-        "12.0: unverified. The binaries passed the audit, but it ran only on CPU\n"
-    )
+    assert "Replaces: nvidia-cuda-nvcc-cu12\n" in printed
+    assert re.search(r"\nFixed, but not tested on a GPU.* passed \d+ checks on CPU.\n", printed)
+    assert printed.endswith("To undo: tf-blackwell fix --undo\n")
+    assert len(printed.splitlines()) <= 25
     venv.run("pip", "check")
     venv.assert_trains(device)
+    for name, version in spec.nvidia_packages.items():
+        size = pip.download_dependency(name, version, spec.python).stat().st_size / 1e6
+        assert catalog().download_megabytes.get(name, 0) == pytest.approx(size, rel=0.1, abs=5)
 
     fixed = snapshot(venv.prefix)
     assert "no package needs to change" in (again := venv.fix())
-    assert ("These very packages passed" in again, snapshot(venv.prefix)) == (True, fixed)
+    assert ("Nothing has changed since" in again, snapshot(venv.prefix)) == (True, fixed)
 
+    (room / "frozen.txt").write_text(frozen)
+    for wanted in (
+        f"-r{room}/frozen.txt",
+        "tensorflow[and-cuda]",
+        "--upgrade tensorflow",
+        "scikeras",
+    ):
+        words = [wanted] if wanted.startswith("-r") else wanted.split()
+        would = re.findall(r"Would install .*", venv.run("pip", "install", "--dry-run", *words))
+        assert bool(would) == (wanted == "scikeras")
+        assert not re.search(r" (keras|nvidia|tensorflow)", str(would))
     offered = venv.run("pip", "install", "--dry-run", "tf-keras", "tensorflow-text", "keras-hub")
     assert re.findall(
         r"\b(tensorflow|tensorflow.text|tf.keras)-(\d+\.\d+)", offered.splitlines()[-1]
@@ -87,7 +108,6 @@ def test_a_pip_venv_is_fixed_stays_fixed_and_is_restored(device, room, spec, loc
         ("tensorflow-text", "2.21"),
         ("tf_keras", "2.21"),
     ]
-    assert "fix --undo" in venv.run("pip", "install", "-U", "tensorflow", status=1)
     assert (venv.tensorflow(), "[ptxas" in venv.run(*FIX[:-1], "doctor", status=None)) == (
         OURS,
         False,
@@ -107,7 +127,7 @@ def test_a_uv_project_keeps_the_fix_with_the_printed_lines(device, engine, image
     venv = Environment(project / ".venv")
     # As the README has it, with no checkout.
     uvx = [find_uv_bin(), "tool", "run", f"--from=git+{resources.MATRIX.parent.as_uri()}"]
-    printed = venv.run(*uvx, "tf-blackwell", "fix", "--cc=12.0", "--cpu", cwd=room)
+    printed = venv.run(*uvx, "tf-blackwell", "fix", "--cc=12.0", "--cpu", "--verbose", cwd=room)
     venv.assert_trains(device)
 
     uv("sync", "--reinstall-package=tensorflow", cwd=project)
@@ -150,7 +170,8 @@ def test_an_empty_conda_environment_gets_the_default_for_its_own_python(device, 
     )
     env = Environment(room / "env", "CONDA_PREFIX")
     frozen = env.run("pip", "freeze", "--all")
-    env.run("make", "fix", "CC=12.0", "CPU=1", cwd=resources.MATRIX.parent)
+    printed = env.run("make", "-s", "fix", "CC=12.0", "CPU=1", cwd=resources.MATRIX.parent)
+    assert len(printed.splitlines()) <= 25
     env.assert_trains(device)
     env.run("pip", "install", "keras-hub", "pandas")
     env.run("python", "-c", "import keras_hub")
@@ -158,11 +179,36 @@ def test_an_empty_conda_environment_gets_the_default_for_its_own_python(device, 
     built = env.run(*FIX[:-1], "wheel", "--cc=12.0", f"--output={room}")
     assert re.search(r"With Python 3.12, run: pip install '.*-cp312-.*\[and-cuda\]'\n$", built)
 
-    assert "numpy stays, as a package that you added needs it" in env.run(*FIX, "--undo")
+    assert "tensorflow stays, with all that it needs" in env.run(*FIX, "--undo")
+    env.run("pip", "uninstall", "--yes", "keras-hub", "tensorflow-text")
+    assert "numpy stays as it is, as pandas needs it" in env.run(*FIX, "--undo")
     env.run("python", "-c", "import pandas")
     after = env.run("pip", "freeze", "--all").splitlines()
     assert set(frozen.splitlines()) < set(after)
     assert not [line for line in after if line.startswith(("tensorflow=", "nvidia-"))]
+
+
+@pytest.mark.slow
+def test_python_3_12_with_no_network_from_the_folder_that_it_asks_for(device, room):
+    base = conda.install("python=3.12") / "bin/python"
+    subprocess.run([base, "-m", "venv", room / "venv"], check=True)
+    venv, wheels = Environment(room / "venv"), room / "wheels"
+    uv("pip", "install", f"--python={venv.python}", "tensorflow[and-cuda]==2.21.0")
+    for folder in (wheels, room / "cache"):
+        folder.mkdir()
+    (room / "cache/cubins").symlink_to(cache_dir("cubins"))
+    online = venv.variables
+    offline = online | {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(wheels)}
+    offline["TF_BLACKWELL_CACHE"] = str(room / "cache")
+    fix = ["unshare", "--map-root-user", "--net", *FIX, "--cc=12.0", "--cpu"]
+
+    venv.variables = offline
+    download = shlex.split(venv.run(*fix, status=3).splitlines()[-1])
+    venv.variables = online
+    venv.run(*download, cwd=wheels)
+    venv.variables = offline
+    assert "Fixed, but not tested on a GPU" in venv.run(*fix)
+    venv.assert_trains(device)
 
 
 @pytest.mark.slow

@@ -1,20 +1,28 @@
 """`fix --image` on images as teams make them. Each then trains on the stand-in device."""
 
 import json
+import shlex
 import subprocess
 import sys
 
 import pytest
 
-from support import conda, docker
+from support import conda, docker, stand_in
 from support.docker import WITH_NETWORK, WITH_PIP
 from support.packages import CODE_LABEL
 from support.stand_in import NO_PTX, cards
+from tf_blackwell.engine import volume
 from tf_blackwell.host import resources
 
 pytestmark = pytest.mark.slow
 
 KEPT = ("User", "Entrypoint", "Cmd", "WorkingDir", "Env", "ExposedPorts", "Volumes", "OpenStdin")
+STEPS = (
+    "Copying the packages into a container",
+    "Installing",
+    "Saving the new layer",
+    "Testing on CPU",
+)
 STOCK = "install --quiet --no-compile tensorflow==2.21.0"
 IMAGES = {
     "system": (
@@ -58,14 +66,39 @@ def original(request, engine, with_python, repository):
         engine.client.images.remove(engine.find(name).id, force=True)
 
 
-def test_it_gains_a_layer_and_nothing_else(device, engine, original, registry, monkeypatch):
+def assert_run_keeps_kernels(device, engine, image):
+    variables = stand_in.variables(device.folder, "/dev/null", cards("12.0"))
+    options = [f"--env={name}={value}" for name, value in variables.items()]
+    run = tool("run", "--cpu", f"--image={image}", "--print").stdout
+    # As a user who is not root, and has no home in the image.
+    *line, _ = ["--user=4321" if w.startswith("--user=") else w for w in shlex.split(run)]
+    line += [*options, f"--volume={device.folder}:{device.folder}", image]
+    try:
+        program = "import tensorflow as tf; tf.math.sigmoid(tf.ones(1))"
+        subprocess.run([*line, "python3", "-c", program], stdin=subprocess.DEVNULL, check=True)
+        find = ["find", f"{volume.TARGET}/tf-blackwell-kernels-4321", "-type", "f"]
+        assert subprocess.check_output([*line, *find], stdin=subprocess.DEVNULL)
+    finally:
+        engine.client.volumes.get(volume.name()).remove()
+
+
+def test_it_gains_a_layer_and_nothing_else(
+    device, engine, original, registry, monkeypatch, tmp_path
+):
     tag, python = original
+    # Docker's client gives these to every container.
+    proxies = {"default": {"httpProxy": "http://me:secret@localhost:9"}}
+    (tmp_path / "config.json").write_text(json.dumps({"proxies": proxies}))
+    monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
     before, new = engine.client.images.get(tag).attrs, f"{tag}-fixed"
     fix = ["fix", "--cc=12.0", "--cpu", f"--image={tag}"]
     assert "is the original" in tool(*fix, f"--tag={tag}", status=2).stderr
     assert f"2.21.0+sm120.cu129{CODE_LABEL}" in tool(*fix, f"--tag={new}", "--dry-run").stdout
     assert not engine.has(new)
-    assert f"Made {new}" in tool(*fix, f"--tag={new}").stdout
+    made = tool(*fix, f"--tag={new}")
+    assert made.stdout.endswith(f"Made {new} from {tag}, which is unchanged.\n")
+    assert made.stderr.splitlines()[-4:] == [f"==> {step}" for step in STEPS]
+    assert len((made.stdout + made.stderr).splitlines()) <= 25
 
     after = engine.client.images.get(new).attrs
     assert engine.client.images.get(tag).id == before["Id"]
@@ -81,6 +114,9 @@ def test_it_gains_a_layer_and_nothing_else(device, engine, original, registry, m
     assert (run.stdout, run.loads.keys()) == ("dense GPU XLA float32\n", {"native"})
     assert json.loads(tool("audit", new, "--cc=12.0", "--json").stdout)["passed"]
     assert json.loads(tool("verify", new, "--cpu", "--json").stdout)["verdict"] == "cpu-only"
+
+    if python == "python3":
+        assert_run_keeps_kernels(device, engine, new)
 
     publish = ["publish", f"--matrix={resources.MATRIX}", f"--registry={registry}/fixed", new]
     assert "has not passed on a GPU" in tool(*publish, status=1).stderr

@@ -25,13 +25,18 @@ def test_what_users_install_works_or_stops(engine, image):
             "tensorflow==2.20.0": f"tensorflow==2.21.0+sm120.cu129{CODE_LABEL}",
             "tf_keras==2.20.1": f"tensorflow==2.21.0+sm120.cu129{CODE_LABEL}",
             "--force-reinstall tensorflow": f"tensorflow==2.21.0+sm120.cu129{CODE_LABEL}",
-            "tensorflow-cpu": "would-replace-tf-blackwells-tensorflow",
+            "tensorflow-cpu": "would.replace.tf.blackwells.tensorflow",
             "protobuf==4.25.8": "protobuf<8.0.0,>=6.31.1",
         }.items():
             assert reason in run(f"pip install {request}", status=1)
         assert "outside environment" in run("pip uninstall --yes tensorflow nvidia-cudnn-cu12")
         assert run(STILL_OURS).endswith(OURS)
         assert run(PROTECTED) == before
+        # These refuse a version that is not valid with a traceback.
+        for release in ("24.1", "25.3"):
+            run(f"pip install --quiet pip=={release}")
+            refusal = run("pip install tensorflow-cpu", status=1)
+            assert ("would.replace.tf" in refusal, "Traceback" in refusal) == (True, False)
 
 
 @pytest.mark.slow

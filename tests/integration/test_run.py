@@ -91,6 +91,17 @@ def test_a_volume_at_the_usual_keras_folder_stays_in_use(run, project):
     assert run(f"--volume={mine}:/home/tf/.keras", "python", "-c", program).stdout == "None\n"
 
 
+def test_a_closed_input_is_an_empty_one(run):
+    result = run("sh", "-c", "cat; echo ran", input=None, preexec_fn=lambda: os.close(0))
+    assert (result.returncode, result.stdout, result.stderr) == (0, "ran\n", "")
+
+
+def test_a_deleted_folder_is_named(run, project):
+    project.rmdir()
+    result = run("true")
+    assert (result.returncode, "the current folder has been deleted" in result.stderr) == (3, True)
+
+
 def test_a_missing_image_is_named(cli):
     result = cli("run", "--image", "tf-blackwell-test:absent")
     assert (result.exit_code, "is not a local image" in result.stderr) == (2, True)

@@ -51,3 +51,17 @@ def snapshot(prefix):
 
     paths = (path for path in prefix.rglob("*") if "__pycache__" not in path.parts)
     return {str(p.relative_to(prefix)): p.is_file() and content(p) for p in paths}
+
+
+def add(prefix, packages, requires=(), installer="pip"):
+    """Installs packages that are only metadata."""
+    for name, version in packages.items():
+        info = prefix / SITE / f"{name.replace('-', '_')}-{version}.dist-info"
+        info.mkdir()
+        lines = [f"Name: {name}", f"Version: {version}", *(f"Requires-Dist: {r}" for r in requires)]
+        (info / "METADATA").write_text("\n".join(lines))
+        (info / "INSTALLER").write_text(f"{installer}\n")
+        (info / "RECORD").touch()
+        if name.startswith(("tensorflow", "tf-nightly")):
+            (prefix / SITE / "tensorflow").mkdir(exist_ok=True)
+            (prefix / SITE / "tensorflow/__init__.py").write_text("import os; os.abort()")

@@ -2,7 +2,9 @@
 
 import errno
 import importlib
+import os
 import signal
+from pathlib import Path
 from typing import Any
 
 import click
@@ -12,6 +14,7 @@ from tf_blackwell.core.console import say
 from tf_blackwell.core.errors import Error, HostError
 
 _INTERRUPTED = 128 + signal.SIGINT
+_FOLDER_IS_GONE = "the current folder has been deleted. Go to another, or `cd` into it again."
 _COMMANDS = {
     "fix": "Mend the TensorFlow in your venv, conda environment or image.",
     "build": "Build an image, test it, and then tag it.",
@@ -54,6 +57,7 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         # Ends as Ctrl-C does, by way of every clean-up.
         before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        _open_closed_streams()
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:
@@ -62,12 +66,28 @@ class _Commands(click.Group):
         except BrokenPipeError:
             raise  # `| head` is no fault, and click ends quietly.
         except (Error, OSError) as error:
-            say(f"error: {error}")
+            say(f"error: {_FOLDER_IS_GONE if _is_about_a_deleted_folder(error) else error}")
             if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
                 say("The disk is full. Free some space, or move the cache with TF_BLACKWELL_CACHE.")
             ctx.exit(error.exit_code if isinstance(error, Error) else HostError.exit_code)
         finally:
             signal.signal(signal.SIGTERM, before)
+
+
+def _open_closed_streams() -> None:
+    """Open the null device for any that is closed. The next file would otherwise take its place."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)
+
+
+def _is_about_a_deleted_folder(error: Exception) -> bool:
+    """Return whether `getcwd` raised it, which names no file."""
+    try:
+        Path.cwd()
+    except FileNotFoundError:
+        return isinstance(error, FileNotFoundError) and error.filename is None
+    return False
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

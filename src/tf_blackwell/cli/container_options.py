@@ -50,7 +50,7 @@ class Container:
         """Return the whole `docker run` line."""
         if self.cpu and self.gpus:
             raise InputError("--cpu cannot go with --gpu")
-        terminal = sys.stdin.isatty() and sys.stdout.isatty()
+        terminal = all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout))
         with connect() as engine:
             image = choose_image(engine, self.image)
             line = options_for(engine, image, None if self.cpu else self.gpus, terminal)

@@ -1,4 +1,6 @@
+import os
 import platform
+import shlex
 import sys
 from collections.abc import Sequence
 
@@ -6,13 +8,12 @@ import click
 
 from tf_blackwell.cli import options
 from tf_blackwell.core.capability import Capability
-from tf_blackwell.core.console import say, table
-from tf_blackwell.core.errors import CheckError, HostError, InputError
+from tf_blackwell.core.console import details_hidden, main_step, shows_details
+from tf_blackwell.core.errors import HostError, InputError
 from tf_blackwell.core.gpus import Gpu, host_gpus
 from tf_blackwell.host import python as pythons
 from tf_blackwell.matrix.fit import capabilities_of, supported
 from tf_blackwell.repair import refusals
-from tf_blackwell.runtime.selftest.formats import as_text, capability_lines
 
 
 @click.command()
@@ -22,6 +23,7 @@ from tf_blackwell.runtime.selftest.formats import as_text, capability_lines
 @click.option("--undo", is_flag=True, help="Restore the packages and settings from before the fix.")
 @click.option("--retest", is_flag=True, help="Run the self-test even if nothing has changed.")
 @click.option("--cpu", is_flag=True, help="Act as if this machine had no GPU.")
+@click.option("--verbose", is_flag=True, help="Show every version, step and check.")
 @click.option("--image", help="Fix a copy of this local image instead.")
 @click.option("--tag", metavar="NEW", help="The name of that copy.")
 def command(
@@ -31,6 +33,7 @@ def command(
     undo: bool,
     retest: bool,
     cpu: bool,
+    verbose: bool,
     image: str | None,
     tag: str | None,
 ) -> None:
@@ -40,7 +43,8 @@ def command(
     if bool(image) != bool(tag):
         raise InputError("--image and --tag go together: the original stays as it is")
     if undo and (image or capabilities or retest):
-        raise InputError("--undo takes only --python and --dry-run")
+        raise InputError("--undo takes only --python, --dry-run and --verbose")
+    click.get_current_context().with_resource(details_hidden(not verbose))
     if undo:
         _undo(python, dry_run)
         return
@@ -58,6 +62,12 @@ def command(
 
 def _environment(named: str | None) -> pythons.Python:
     if not (executable := named or pythons.active()):
+        if pythons.active(conda_base=True):
+            raise InputError(
+                "conda's base is active, and conda itself rests on it. Activate your project's "
+                f"environment, or make one with `{refusals.NEW_VENV}`. If you do mean base, add "
+                f"--python={shlex.quote(os.environ['CONDA_PREFIX'])}"
+            )
         raise InputError(
             "no venv or conda environment is active, other than tf-blackwell's own. Activate "
             f"yours, name it with --python, or make one with `{refusals.NEW_VENV}`"
@@ -75,37 +85,48 @@ def _fix_environment(
     dry_run: bool,
     retest: bool,
 ) -> None:
-    from tf_blackwell.repair import environment, project
+    from tf_blackwell.repair import environment, project, summary
     from tf_blackwell.repair.plan import plan_repair
+    from tf_blackwell.repair.supplies import Supplies
 
     with environment.opened(_environment(named), dry_run) as (python, transaction):
         repair = plan_repair(python, capabilities, gpus[0].driver if gpus else None)
-        click.echo(repair)
-        if repair.changes:
-            click.echo(f"{python.prefix}/pip.conf gains constraints that keep this TensorFlow.")
+        supplies = Supplies(repair, project.kept_wheel(repair))
+        click.echo("\n".join(environment.describe(repair, transaction, supplies)))
         if dry_run:
             return
-        wheel = environment.install(repair, transaction)
-        report = environment.self_test(repair, transaction, gpus, retest)
-    click.echo(f"\n{project.lines_to_add(repair, wheel)}\n\n{as_text(report)}")
-    if report.verdict == "failed":
-        raise CheckError("the self-test failed. `tf-blackwell fix --undo` restores what was there")
+        wheel = environment.install(repair, transaction, supplies)
+        report = environment.self_test(repair, transaction, supplies, gpus, retest)
+    if shows_details():
+        click.echo(f"\n{project.lines_to_add(repair, wheel)}")
+    click.echo(f"\n{summary.answer(report, bool(gpus))}")
+    if not shows_details() and report.verdict != "failed":
+        click.echo(
+            "uv and new environments would undo this. --verbose has lines that prevent that."
+        )
+    where = [f"--python={python.prefix}"] if named else []
+    click.echo(f"To undo: {shlex.join(['tf-blackwell', 'fix', '--undo', *where])}")
     sys.exit(report.exit_code(cpu_was_asked_for=not gpus))
 
 
 def _undo(named: str | None, dry_run: bool) -> None:
-    from tf_blackwell.repair import environment
+    from tf_blackwell.repair import environment, summary
+    from tf_blackwell.repair.undo import plan_undo
 
     with environment.opened(_environment(named), dry_run) as (python, transaction):
-        if not transaction.installed():
+        if not transaction.entries():
             click.echo(f"{python.prefix} has no fix to undo.")
             return
-        changes, left = environment.changes_to_undo(python, transaction)
-        rows = [(change.name, change.before or "-", change.after) for change in changes]
-        click.echo("\n".join([table([("PACKAGE", "NOW", "AFTER"), *rows]), *left]))
-        if not dry_run:
-            transaction.undo([change.key for change in changes])
-            click.echo(f"Restored {python.prefix}")
+        undo = plan_undo(python, transaction)
+        click.echo("\n".join(filter(None, [summary.changes(undo.changes), *undo.left])))
+        if dry_run:
+            return
+        if undo.keeps_tensorflow:
+            transaction.pin.remove()
+            click.echo("Only the pin was removed. Once nothing needs TensorFlow, the rest can go.")
+        else:
+            transaction.undo([change.key for change in undo.changes])
+            click.echo(f"Restored {python.prefix}{', apart from that' if undo.left else ''}.")
 
 
 def _fix_image(
@@ -119,23 +140,32 @@ def _fix_image(
     from tf_blackwell.engine.client import connect
     from tf_blackwell.engine.gpu_access import gpu_access
     from tf_blackwell.images import reports
-    from tf_blackwell.images.build import check_and_tag
-    from tf_blackwell.repair import image
+    from tf_blackwell.images.verification import verify
+    from tf_blackwell.repair import image, summary
     from tf_blackwell.repair.plan import plan_repair
+    from tf_blackwell.repair.supplies import Supplies
 
     with connect() as engine:
         original, tag = image.check_names(engine, name, tag)
         found = image.find_python(engine, original, python)
         repair = plan_repair(found, capabilities, gpus[0].driver if gpus else None)
-        click.echo(repair)
+        supplies = Supplies(repair)
+        click.echo("\n".join(image.describe(repair, supplies)))
         if dry_run:
             return
         # What can fail in seconds comes before the long steps.
         reports.check_folder()
         if gpus:
             gpu_access(engine, original, gpus)
-        report = check_and_tag(engine, image.fixed_copy(engine, original, repair, tag), [tag], gpus)
-    click.echo("\n".join(["", f"Made {tag} from {name}", *capability_lines(report)]))
-    if report.exit_code(cpu_was_asked_for=not gpus):
-        say(f"error: the image is made, but a GPU could not be used\n{report.findings[0]}")
-        sys.exit(HostError.exit_code)
+        fixed, obstacle = image.fixed_copy(engine, original, repair, supplies, tag)
+        main_step(summary.testing_on(gpus))
+        report = verify(engine, fixed, gpus)
+        click.echo(f"\n{summary.answer(report, bool(gpus))}")
+        if report.verdict == "failed":
+            click.echo(f"No tag was moved. To look inside, run {fixed[:19]}")
+        else:
+            engine.tag(fixed, tag)
+            if obstacle:
+                click.echo(summary.no_pin(repair, obstacle))
+            click.echo(f"Made {tag} from {name}, which is unchanged.")
+    sys.exit(report.exit_code(cpu_was_asked_for=not gpus))

@@ -63,7 +63,9 @@ def command(
     )
     # Only a compile in this engine needs an image, and so its digest.
     look_up = _digest_in_engine if spec.source and not compiling.builder else None
-    wheel = strategy_for(spec, compiling).wheel(Locks(matrix, specs).plan(spec, look_up))
+    locks = Locks(matrix, specs)
+    plan = locks.plan_of_wheel(spec) if spec.traits.assembles else locks.plan(spec, look_up)
+    wheel = strategy_for(spec, compiling).wheel(plan)
     click.echo(copy := archive.copy(wheel, output))
     say(f"With Python {spec.python}, run: pip install {shlex.quote(f'{copy}[and-cuda]')}")
 

@@ -10,6 +10,7 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]+@")
 _PLAIN_PART = re.compile(r"simple|debian(-security)?|packages|repository|python|wheels")
 _stand_ins: dict[str, str] = {}
+_details_hidden = [False]
 
 
 def keep_private(url: str, name: str) -> None:
@@ -41,8 +42,27 @@ def say(message: str) -> None:
     print(f"{message}\n", end="", file=sys.stderr, flush=True)
 
 
-def step(message: str) -> None:
+@contextmanager
+def details_hidden(hidden: bool) -> Iterator[None]:
+    """Within the block, and in every thread, print only the main steps if `hidden` is true."""
+    _details_hidden.append(hidden)
+    try:
+        yield
+    finally:
+        _details_hidden.pop()
+
+
+def shows_details() -> bool:
+    return not _details_hidden[-1]
+
+
+def main_step(message: str) -> None:
     say(f"==> {message}")
+
+
+def step(message: str) -> None:
+    if shows_details():
+        main_step(message)
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
@@ -56,8 +76,8 @@ def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
     from rich.console import Console
     from rich.progress import Progress
 
-    console = Console(stderr=True)
-    with Progress(console=console, disable=not console.is_terminal) as bar:
+    console, brief = Console(stderr=True), not shows_details()
+    with Progress(console=console, disable=not console.is_terminal, transient=brief) as bar:
         task = bar.add_task(description, total=total)
         done = 0
 
@@ -66,7 +86,7 @@ def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
             tenths_before = 10 * done // total
             done += amount
             bar.advance(task, amount)
-            if bar.disable and 10 * done // total > tenths_before:
+            if bar.disable and not brief and 10 * done // total > tenths_before:
                 say(f"{description}: {100 * done // total}%")
 
         yield advance

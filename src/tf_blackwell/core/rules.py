@@ -51,6 +51,7 @@ class Rule:
     effect: Literal["crash", "no-gpu", "survivable"] = "crash"
     tensorflow_only: bool = False
     fix_elsewhere: str | None = None
+    after_fix: str | None = None
 
 
 @cache

@@ -12,6 +12,7 @@
 # tensorflow_only: in a log of PyTorch, JAX or native Windows, this is `other-framework` or
 #                  `native-windows` instead.
 # fix_elsewhere:   the fix for such a log, where nothing that this project builds is of use.
+# after_fix:       what `tf-blackwell fix` advises instead, when its own self-test finds the failure.
 #
 # Only a phrase's letters and digits are compared, without case, so quotes, brackets and line
 # breaks make no difference. "…" stands for up to 200 of them. Phrases joined by " & " must all be
@@ -113,10 +114,11 @@ gpu-unreadable:
   explained_by: [open-kernel-module-required, driver-hung]
 
 driver-too-old:
-  title: The driver is older than the image's CUDA
+  title: The driver is older than TensorFlow's CUDA
   cause: CUDA 12.9 needs a driver of series 575 or later, and CUDA 12.8 needs 570.
   fix: Update the driver. With a 570 driver, `make build CUDA=12.8` also works.
   fix_elsewhere: Update the driver.
+  after_fix: Update the driver.
   signs:
     - "unsatisfied condition: cuda"
     - please update your driver to a newer version
@@ -278,8 +280,9 @@ no-visible-device:
   effect: no-gpu
   title: CUDA sees no GPU
   cause: >-
-    The container was started without a GPU, or `CUDA_VISIBLE_DEVICES` is empty or names a GPU that
-    is not there.
+    `CUDA_VISIBLE_DEVICES` is empty or names a GPU that is not there, or a container was started
+    without a GPU.
+  after_fix: Unset `CUDA_VISIBLE_DEVICES`, or set it to a UUID from `nvidia-smi -L`.
   fix: >-
     Give `docker run` the option `--gpus all`. Unset `CUDA_VISIBLE_DEVICES`, or set it to a UUID
     from `nvidia-smi -L`.
@@ -318,10 +321,10 @@ gpu-memory-full:
   title: Another process holds the GPU's memory
   cause: >-
     There is too little free memory to start on this GPU. By default, a TensorFlow process or
-    notebook takes nearly all of it until it ends. Nothing is wrong with the image.
+    notebook takes nearly all of it until it ends. Nothing is wrong with the installation.
   fix: >-
     End the process that `nvidia-smi` lists, or choose another GPU with `CUDA_VISIBLE_DEVICES`. Set
-    `TF_FORCE_GPU_ALLOW_GROWTH=true`, as this project's images do, so that processes can share.
+    `TF_FORCE_GPU_ALLOW_GROWTH=true` so that processes can share.
   signs:
     - "cuDevicePrimaryCtxRetain: … out of memory"
     - cuCtxCreate … out of memory
@@ -345,9 +348,22 @@ gpu-memory-full:
 fix-replaced:
   title: A stock TensorFlow has replaced the one that `fix` installed
   cause: >-
-    uv, conda and Poetry do not read the constraints that hold it, and neither does pip with
-    `--isolated` or `PIP_CONSTRAINT`.
-  fix: Run `tf-blackwell fix` again, and add the lines that it prints to your project.
+    uv, conda and Poetry do not read the pin that holds it, and pip passes it with
+    `--force-reinstall`, `--isolated` or `PIP_CONSTRAINT`.
+  fix: Run `tf-blackwell fix --verbose`, and add the lines that it prints to your project.
+
+fix-moved:
+  title: pip.conf names a file that is not in this environment
+  cause: >-
+    `fix` pinned TensorFlow's release in a file that pip.conf names by its full path. The project
+    has since been moved or copied, or that file was deleted. Without it, every `pip install` fails.
+  fix: Run `tf-blackwell fix`, which repairs the pin, or `tf-blackwell fix --undo`, which removes it.
+
+fix-hides-constraints:
+  severity: warning
+  title: The pin that `fix` added may hide constraints of yours
+  cause: pip takes its constraints from one level of its settings, and yours are at another.
+  fix: Run `tf-blackwell fix`, which removes its pin and prints the line to add to yours.
 
 gpu-libraries-missing:
   effect: no-gpu
@@ -359,6 +375,10 @@ gpu-libraries-missing:
   fix: >-
     In a venv or conda environment, run `tf-blackwell fix`. With Docker, use any image from this
     project: `make build`.
+  after_fix: &reinstall >-
+    A file of NVIDIA's is missing or damaged, or another copy comes first. Take CUDA's folders out
+    of `PATH`, `LD_LIBRARY_PATH` and `XLA_FLAGS`. If that does not help, reinstall that package at
+    the same version, with `pip install --force-reinstall --no-deps`.
   signs:
     - Cannot dlopen some GPU libraries
     - Skipping registering GPU devices
@@ -401,6 +421,7 @@ cudnn-too-old:
   fix_elsewhere: >-
     Install the cuDNN that your framework was built with, or a later one of the same major version,
     and take other copies off the library path.
+  after_fix: *reinstall
   signs:
     - "Loaded runtime CuDNN library: … but source was compiled with"
     - Autotuner could not find any supported configs … cudnn-conv
@@ -451,6 +472,7 @@ ptx-version-abort:
     This TensorFlow asks for a PTX version that is older than the GPU. 2.22 does so on 10.0, 10.3
     and 12.1, and its nightlies also on 12.0.
   fix: Use TensorFlow 2.21, as `make build` does, or a source build.
+  after_fix: Use TensorFlow 2.21.
   signs:
     - PTX version … does not support target
     - Minimum required PTX version is
@@ -468,6 +490,7 @@ ptxas-too-old:
   fix_elsewhere: >-
     Upgrade your framework and `nvidia-cuda-nvcc-cu12`, to 12.8 or later, and take any older CUDA
     off `PATH`.
+  after_fix: *reinstall
   signs:
     - ptxas does not support CC
     - is not defined for option 'gpu-name'
@@ -488,6 +511,7 @@ ptxas-missing:
     `nvidia-cuda-nvcc-cu12>=12.8`, and put its `nvidia/cuda_nvcc/bin` on `PATH`.
   fix_elsewhere: >-
     Install `nvidia-cuda-nvcc-cu12>=12.8`, and put its `nvidia/cuda_nvcc/bin` on `PATH`.
+  after_fix: *reinstall
   signs:
     - No PTX compilation provider is available
     - Neither ptxas/nvlink nor
@@ -505,6 +529,7 @@ libdevice-missing:
     Run `tf-blackwell fix`, or use an image from this project. By hand, set
     `XLA_FLAGS=--xla_gpu_cuda_data_dir=DIR`, where `DIR` holds `nvvm/libdevice`, as pip's `nvidia/cuda_nvcc` does.
   fix_elsewhere: Set `XLA_FLAGS=--xla_gpu_cuda_data_dir=DIR`, where `DIR` holds `nvvm/libdevice`.
+  after_fix: *reinstall
   signs:
     - libdevice not found at
     - Can't find libdevice directory
@@ -519,6 +544,9 @@ no-kernel-image:
   title: This TensorFlow has no kernels for this GPU
   cause: It holds no machine code for the GPU's capability, and only PTX for newer ones.
   fix: Build for the GPU's capability. `make doctor` prints the command.
+  after_fix: &other_gpu >-
+    If you gave `--cc`, add this GPU's capability to it. Otherwise, please report this with the
+    output of `--verbose`.
   signs:
     - no kernel image is available
     - CUDA_ERROR_NO_BINARY_FOR_GPU
@@ -533,6 +561,7 @@ arch-locked-ptx:
     In a venv or conda environment, run `tf-blackwell fix`, which keeps your release. For an image
     of your own, add `--image` and `--tag`. For a new image, run `make build CC=12.0`, with
     `TF=2.20`, `TF=2.19` or `TF=2.18` to stay on that release.
+  after_fix: *other_gpu
   signs:
     - CUDA_ERROR_INVALID_PTX
     - cudaErrorInvalidPtx
@@ -578,6 +607,9 @@ cudnn-rnn-failed:
   fix: >-
     Check the free memory with `nvidia-smi`, and try a smaller batch. Use a row whose `cudnn-lstm`
     check passes in `make verify`, or give the layer `use_cudnn=False`, which is slower.
+  after_fix: >-
+    Check the free memory with `nvidia-smi`. If there is enough, give such a layer
+    `use_cudnn=False`, which is slower.
   fix_elsewhere: >-
     Check the free memory with `nvidia-smi`, and try a smaller batch. On Windows, an RTX 50 card
     needs a current TensorFlow in WSL2.
@@ -645,6 +677,7 @@ jit-warning:
   fix: >-
     Run `tf-blackwell fix`, or use an image, `make build`, for native kernels on this GPU. That
     TensorFlow names the GPUs for which it is native, in place of the "30 minutes" warning.
+  after_fix: *other_gpu
   symptoms:
     - CUDA kernels will be jit-compiled from PTX
     - not built with CUDA kernel binaries compatible with compute capability

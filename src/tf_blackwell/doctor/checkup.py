@@ -8,7 +8,12 @@ from typing import Any
 
 from tf_blackwell.core.console import table
 from tf_blackwell.core.rules import Finding, root_cause_first
-from tf_blackwell.doctor.environment import Environment, environment_findings, find_tensorflow
+from tf_blackwell.doctor.environment import (
+    Environment,
+    environment_findings,
+    find_tensorflow,
+    pin_findings,
+)
 from tf_blackwell.doctor.host import host_findings
 from tf_blackwell.doctor.machine import Machine, examine
 from tf_blackwell.host import python as pythons
@@ -95,10 +100,13 @@ def check_up(matrix: Path, named_python: str | None) -> Checkup:
     if environment := find_tensorflow(python):
         gpus = capabilities_of(machine.gpus) or row.capabilities
         findings += environment_findings(environment, gpus, present=bool(machine.gpus))
+    findings += (of_pin := list(pin_findings(python)))
     fix = None
     can_be_fixed = python.is_isolated and not pythons.is_own(python.prefix)
-    if can_be_fixed and (environment or machine.docker.error):
-        fix = shlex.join(["tf-blackwell", "fix", *_fix_options(named_python, machine, row)])
+    if can_be_fixed and (environment or of_pin or machine.docker.error):
+        # `fix` would not take conda's base, or a Python that is only on PATH, by itself.
+        named = named_python or (None if pythons.active() else str(python.prefix))
+        fix = shlex.join(["tf-blackwell", "fix", *_fix_options(named, machine, row)])
         # An environment needs no Docker.
         findings = [
             dataclasses.replace(found, severity="info") if found.id in _OF_CONTAINERS else found

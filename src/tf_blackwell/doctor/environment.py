@@ -16,6 +16,7 @@ from tf_blackwell.kernels.ptxas import version_of
 from tf_blackwell.matrix import versions
 from tf_blackwell.matrix.catalog import catalog
 from tf_blackwell.matrix.compatibility import faults_of, profile_for
+from tf_blackwell.runtime.mend.pin import OWN_CONSTRAINTS, Pin
 from tf_blackwell.runtime.startup.at_import.libraries import find_tool
 from tf_blackwell.runtime.startup.install import MODULE
 from tf_blackwell.wheels.startup_settings import toolkit_for
@@ -45,6 +46,15 @@ def find_tensorflow(python: Python) -> Environment | None:
     names = ("tensorflow", "tf-nightly", "tensorflow-cpu")
     version = next((packages[name] for name in names if name in packages), "0")
     return Environment(version, python.tensorflow, packages, bool(python.fixed_with))
+
+
+def pin_findings(python: Python) -> Iterator[Finding]:
+    """Yield what is wrong with the pin that `fix` added, whether or not TensorFlow is there."""
+    pin = Pin(python.prefix)
+    if pin.stray:
+        yield finding("fix-moved", f"{pin.conf} names {pin.stray}")
+    elif pin.is_present and pin.obstacle() == OWN_CONSTRAINTS:
+        yield finding("fix-hides-constraints", f"{pin.conf} has the pin, and {OWN_CONSTRAINTS}")
 
 
 def environment_findings(

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TextIO
 
@@ -57,6 +57,8 @@ class Image:
     id: str
     labels: Mapping[str, str]
     created: str
+    # The names of those that it sets.
+    variables: frozenset[str] = field(default=frozenset(), repr=False)
 
 
 @dataclass(frozen=True)
@@ -109,7 +111,8 @@ class Engine:
             found = self._client.images.get(image)
         except NotFound:
             return None
-        return Image(str(found.id), found.labels, found.attrs["Created"])
+        names = (line.partition("=")[0] for line in found.attrs["Config"].get("Env") or [])
+        return Image(str(found.id), found.labels, found.attrs["Created"], frozenset(names))
 
     def has(self, image: str) -> bool:
         return self.find(image) is not None
@@ -276,8 +279,9 @@ class Engine:
         """Yield a container that removes itself when it ends, even if we are killed."""
         container = None
         try:
+            # The client would add the proxies in Docker's settings, and a commit would keep them.
             container = self._client.containers.create(
-                image, network_mode="none", auto_remove=True, **options
+                image, network_mode="none", auto_remove=True, use_config_proxy=False, **options
             )
             yield container
         except APIError as error:

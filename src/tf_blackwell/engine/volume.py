@@ -23,6 +23,11 @@ def name() -> str:
     return chosen
 
 
+def make_writable(engine: "Engine", image: str) -> None:
+    """Let every user write to the volume. Our own images see to that with their folder's mode."""
+    engine.run_on_volume(image, ["chmod", "1777", TARGET], name(), TARGET)
+
+
 def size_of_kernels(engine: "Engine") -> int:
     """Return the bytes of compiled kernels in the volume."""
     return sum(map(int, _on_kernels(engine, "-type f -printf '%s\\n'").split()))

@@ -31,7 +31,7 @@ _OURS = re.compile(r"[0-9a-f]{24}(\.json)?|[0-9a-f]{64}\.zst")
 
 def cached_folder(section: str, key: str, fill: Callable[[Path], object]) -> Path:
     """The cache's folder for `key`. One process calls `fill` to make it while others wait."""
-    name = hashlib.sha256(key.encode()).hexdigest()[:24]
+    name = _name(key)
     folder = cache_dir(section) / name
     checksums = folder.with_suffix(".json")
     lock = FileLock(cache_dir("locks") / f"{section}-{name}")
@@ -53,6 +53,15 @@ def cached_folder(section: str, key: str, fill: Callable[[Path], object]) -> Pat
     finally:
         lock.release()
     return folder
+
+
+def is_cached(section: str, key: str) -> bool:
+    """Return whether the cache has a folder for `key`, without checking what is in it."""
+    return (cache_root() / section / _name(key)).exists()
+
+
+def _name(key: str) -> str:
+    return hashlib.sha256(key.encode()).hexdigest()[:24]
 
 
 def _checksums(folder: Path) -> dict[str, str]:

@@ -1,24 +1,30 @@
 """The host's way to reach packages, in a form that the builder stages can use."""
 
 import os
+import re
 import shutil
 import ssl
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import quote, urlsplit
+
+from packaging.utils import canonicalize_name
 
 from tf_blackwell.core import programs
 from tf_blackwell.core.console import keep_private
 from tf_blackwell.core.errors import HostError
-from tf_blackwell.host.pip import DEFAULT_INDEX, pip_settings
+from tf_blackwell.host import index
+from tf_blackwell.host.storage import file_sha256
 
 DEFAULT_DEBIAN_MIRROR = "http://deb.debian.org/debian"
 DEFAULT_SECURITY_MIRROR = "http://deb.debian.org/debian-security"
 IN_BUILDER = "/build/network"
 FILES = ("pip.conf", "ca-bundle.crt", "client.pem", "debian-mirror", "debian-security-mirror")
+WHEELS = "wheels"
 
-_PIP_URLS = ("index-url", "extra-index-url", "proxy")
-_PIP_KEYS = (*_PIP_URLS, "trusted-host", "timeout", "default-timeout")
+_PIP_URLS = (*index.SOURCES, "proxy")
+_PIP_KEYS = (*_PIP_URLS, "no-index", "index-strategy", "trusted-host", "timeout")
 _CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE")
 
 
@@ -33,6 +39,21 @@ class Network:
     client_certificate: Path | None = None
     debian_mirror: str = DEFAULT_DEBIAN_MIRROR
     debian_security_mirror: str = DEFAULT_SECURITY_MIRROR
+    # What a build needs from the host's own folders of packages, which a builder cannot see.
+    wheels: tuple[Path, ...] = ()
+
+    def with_wheels(self, pins: Iterable[str]) -> "Network":
+        """Return this with the pinned files that lie in the host's folders of packages."""
+        lines = {canonicalize_name(re.split("[= ]", line)[0]): line for line in pins}
+        urls = [url for key in index.SOURCES for url in self.pip.get(key, "").split()]
+        found = {
+            wheel.name: wheel
+            for folder in filter(None, map(index.local_path, urls))
+            for wheel in folder.rglob("*.whl")
+            if (line := lines.get(canonicalize_name(wheel.name.partition("-")[0])))
+            and file_sha256(wheel).hex() in line
+        }
+        return replace(self, wheels=tuple(found.values()))
 
     @property
     def may_hold_secrets(self) -> bool:
@@ -40,13 +61,13 @@ class Network:
 
         A token can be in any part of a URL, and nothing tells it from an ordinary word.
         """
-        urls = [url for key in _PIP_URLS for url in self.pip.get(key, "").split()]
-        private = any(url.rstrip("/") != DEFAULT_INDEX for url in urls)
+        urls = [url for key in _PIP_URLS for url in self._remote(key)]
+        private = any(url.rstrip("/") != index.DEFAULT for url in urls)
         return private or bool(self.client_certificate or self._mirrors())
 
     def files(self) -> dict[str, bytes]:
         """Return the settings as the builder stages read them, under names from FILES."""
-        pip, files = dict(self.pip), self._mirrors()
+        pip, files = self._pip_in_builder(), self._mirrors()
         if self.ca_bundle:
             files["ca-bundle.crt"] = self.ca_bundle.read_bytes()
             pip["cert"] = f"{IN_BUILDER}/ca-bundle.crt"
@@ -63,6 +84,26 @@ class Network:
         for name, content in (self.files() | ({".gitignore": b"*\n"} if private else {})).items():
             (folder / name).touch(0o600 if private else 0o644)
             (folder / name).write_bytes(content)
+        self.write_wheels(folder)
+
+    def write_wheels(self, folder: Path) -> None:
+        for wheel in self.wheels:
+            (folder / WHEELS).mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(wheel, folder / WHEELS / wheel.name)
+
+    def _remote(self, key: str) -> list[str]:
+        return [url for url in self.pip.get(key, "").split() if not index.local_path(url)]
+
+    def _pip_in_builder(self) -> dict[str, str]:
+        """Return pip's settings with `wheels` in place of the host's folders."""
+        sources = {key: self._remote(key) for key in index.SOURCES}
+        sources["find-links"] += [f"{IN_BUILDER}/{WHEELS}"] * bool(self.wheels)
+        # A folder was the index. Leaving it out must not bring the public one back.
+        if "index-url" in self.pip and not sources["index-url"]:
+            sources["index-url"] = sources["extra-index-url"][:1]
+            sources["no-index"] = [] if sources["index-url"] else ["true"]
+        others = {key: value for key, value in self.pip.items() if key not in index.SOURCES}
+        return others | {key: " ".join(urls) for key, urls in sources.items() if urls}
 
     def _mirrors(self) -> dict[str, bytes]:
         mirrors = {
@@ -74,9 +115,9 @@ class Network:
 
 
 def host_network() -> Network:
-    settings = pip_settings()
+    settings = index.settings()
     pip = {key: settings[key] for key in _PIP_KEYS if key in settings}
-    for key in pip.keys() & {"index-url", "extra-index-url"}:
+    for key in pip.keys() & index.SOURCES:
         pip[key] = " ".join(map(_with_netrc_login, pip[key].split()))
     bundles = [settings.get("cert"), *map(os.environ.get, _CA_VARIABLES)]
     bundle = next(filter(None, bundles), ssl.get_default_verify_paths().cafile)
@@ -96,7 +137,7 @@ def _with_netrc_login(url: str) -> str:
     from requests.utils import get_netrc_auth  # Slow to import, and `render` has no use for it.
 
     parts = urlsplit(url)
-    if parts.username or not (login := get_netrc_auth(url)):
+    if parts.username or not parts.netloc or not (login := get_netrc_auth(url)):
         return url
     user, password = (quote(part, safe="") for part in login)
     return parts._replace(netloc=f"{user}:{password}@{parts.netloc}").geturl()

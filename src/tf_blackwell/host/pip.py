@@ -1,31 +1,24 @@
 """Downloads through pip, so that the host's index, proxy and certificates apply."""
 
-import ast
 import json
 import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from tf_blackwell.core import programs
-from tf_blackwell.core.console import keep_private, step, without_secrets
+from tf_blackwell.core.console import step, without_secrets
 from tf_blackwell.core.errors import HostError
-from tf_blackwell.host.cache import cached_folder
+from tf_blackwell.host import index
+from tf_blackwell.host.cache import cached_folder, is_cached
 from tf_blackwell.host.storage import scratch_dir
 
 # 2.35, as in Ubuntu 22.04: the oldest among the known bases.
 OLDEST_GLIBC = 35
-DEFAULT_INDEX = "https://pypi.org/simple"
 
-_SECTIONS = ("global", "install", ":env:")  # in rising precedence
-_URL_SETTINGS = {
-    "index-url": "index",
-    "extra-index-url": "extra index",
-    "find-links": "links",
-    "proxy": "proxy",
-}
 # pip and uv take an index that refuses them for one that lacks the package, or ask for a login.
 _NOT_FOUND = re.compile(
     r"(?:No matching distribution found for|no version of) ([\w.-]+)"
@@ -41,36 +34,23 @@ _ADVICE = {
 }
 
 
-def run_pip(*arguments: str | Path) -> str:
+def run_pip(*arguments: str | Path, settings: Mapping[str, str] | None = None) -> str:
+    """Run this tool's pip with the settings of the user's index, and with no others."""
     command = [sys.executable, "-m", "pip", "--disable-pip-version-check", *arguments]
+    variables = {name: value for name, value in os.environ.items() if not name.startswith("PIP_")}
+    for name, value in {**(settings or index.settings()), "config-file": os.devnull}.items():
+        variables[f"PIP_{name.upper().replace('-', '_')}"] = value
     with scratch_dir() as work:
-        variables = os.environ | {"TMPDIR": str(work)}
+        variables["TMPDIR"] = str(work)
         result = programs.run(command, programs.LONG, subject="pip", env=variables)
     if result.returncode:
-        tell = without_secrets if arguments[0] == "config" else explained
-        raise HostError(f"pip {arguments[0]} failed:\n{tell(result.stderr or result.stdout)}")
+        raise HostError(f"pip {arguments[0]} failed:\n{explained(result.stderr or result.stdout)}")
     return result.stdout
-
-
-def pip_settings() -> dict[str, str]:
-    """Asks pip, which merges its files and its variables. From then on, logs hide their URLs."""
-    listed = dict(line.split("=", 1) for line in run_pip("config", "list").splitlines())
-    settings: dict[str, str] = {
-        name.removeprefix(f"{section}."): ast.literal_eval(value)
-        for section in _SECTIONS
-        for name, value in listed.items()
-        if name.startswith(f"{section}.")
-    }
-    for key, name in _URL_SETTINGS.items():
-        for url in settings.get(key, "").split():
-            if key == "proxy" or "://" in url:
-                keep_private(url, name)
-    return settings
 
 
 def explained(log: str) -> str:
     """Return the log of a failed download or install, without secrets and ending in its cause."""
-    pip_settings()
+    index.settings()
     advice = advice_for(log)
     # What is left of a prompt for a password is pip's traceback.
     shown = "" if advice and "EOFError" in log else without_secrets(log)
@@ -89,9 +69,10 @@ def _refusal(package: str) -> str | None:
     """Ask each index for the package, and describe an answer that is neither yes nor no."""
     import requests  # Slow to import, and needed only after a failure.
 
-    settings = pip_settings()
+    if "no-index" in (settings := index.settings()):
+        return None
     proxy, trusted = settings.get("proxy"), settings.get("trusted-host", "").split()
-    for key, default in (("index-url", DEFAULT_INDEX), ("extra-index-url", "")):
+    for key, default in (("index-url", index.DEFAULT), ("extra-index-url", "")):
         for url in map(urlsplit, settings.get(key, default).split()):
             unchecked = url.hostname in trusted or url.netloc.rpartition("@")[2] in trusted
             try:
@@ -107,14 +88,14 @@ def _refusal(package: str) -> str | None:
             except requests.exceptions.InvalidSchema:
                 continue  # A folder.
             except OSError as error:
-                return f"The index in pip's {key} cannot be reached ({type(error).__name__})."
+                return f"Your {index.SOURCES[key]} cannot be reached ({type(error).__name__})."
             if answer.status_code in (401, 403, 407):
                 return (
-                    f"The index in pip's {key} refused the login: it answers {status}. "
+                    f"Your {index.SOURCES[key]} refused the login: it answers {status}. "
                     "Correct the password or token in that URL, or in .netrc."
                 )
             if not answer.ok and answer.status_code != 404:
-                return f"The index in pip's {key} is failing: it answers {status}."
+                return f"Your {index.SOURCES[key]} is failing: it answers {status}."
     return None
 
 
@@ -139,6 +120,11 @@ def download_wheel(locked: str, python: str) -> Path:
     return next(cached_folder("official", f"{locked} {python}", download).glob("*.whl"))
 
 
+def has_wheel(locked: str, python: str) -> bool:
+    """Return whether `download_wheel` would take it from the cache."""
+    return is_cached("official", f"{locked} {python}")
+
+
 def download_dependency(name: str, version: str, python: str) -> Path:
     """Return the x86_64 Linux wheel of a package that `fix` installs beside TensorFlow."""
 
@@ -146,9 +132,13 @@ def download_dependency(name: str, version: str, python: str) -> Path:
         step(f"Downloading {name} {version}")
         _fetch([f"{name}=={version}"], "download", f"--dest={folder}", *_target(python))
 
-    # NVIDIA's serve every Python.
-    key = f"{name} {version} {'' if name.startswith('nvidia-') else python}"
+    key = _dependency_key(name, version, python)
     return next(cached_folder("dependencies", key, download).glob("*.whl"))
+
+
+def has_dependency(name: str, version: str, python: str) -> bool:
+    """Return whether `download_dependency` would take it from the cache."""
+    return is_cached("dependencies", _dependency_key(name, version, python))
 
 
 def exactly(requirement: str) -> str:
@@ -162,6 +152,11 @@ def releases(package: str, python: str) -> list[str]:
     return list(json.loads(run_pip("index", "versions", package, *options))["versions"])
 
 
+def _dependency_key(name: str, version: str, python: str) -> str:
+    # NVIDIA's serve every Python.
+    return f"{name} {version} {'' if name.startswith('nvidia-') else python}"
+
+
 def _target(python: str) -> list[str]:
     tags = ["manylinux2014", *(f"manylinux_2_{glibc}" for glibc in range(17, OLDEST_GLIBC + 1))]
     return [f"--python-version={python}", *(f"--platform={tag}_x86_64" for tag in tags)]
@@ -171,4 +166,13 @@ def _fetch(requirements: Sequence[str], *command: str) -> None:
     # pip reads hashes only from a file.
     with scratch_dir() as work:
         (work / "requirements.txt").write_text("\n".join(requirements), encoding="utf-8")
-        run_pip(*command, "--no-deps", "--only-binary=:all:", "-r", work / "requirements.txt")
+        arguments = [*command, "--no-deps", "--only-binary=:all:", f"-r{work}/requirements.txt"]
+        settings = index.settings()
+        # uv goes on to the next index only for what one lacks. pip would ask them all.
+        if settings.get("index-strategy") == "first-index":
+            for url in settings["extra-index-url"].split():
+                alone = settings | {"index-url": url, "extra-index-url": ""}
+                with suppress(HostError):
+                    run_pip(*arguments, settings=alone)
+                    return
+        run_pip(*arguments)

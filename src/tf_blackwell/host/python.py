@@ -45,7 +45,7 @@ class Python(BaseModel):
     version: str
     platform: str
     prefix: Path
-    # Where its installer puts packages.
+    # Where its installer puts packages. It is under the prefix, but may be a link to elsewhere.
     site: Path
     # It is a venv or a conda environment.
     is_isolated: bool
@@ -73,22 +73,32 @@ class Python(BaseModel):
         return ".".join(self.version.split(".")[:2])
 
 
-def active() -> str | None:
+def active(*, conda_base: bool = False) -> str | None:
     """Return the Python of the active venv or conda environment, or else of ./.venv.
 
-    It is never this tool's own, which uvx and pipx put first on PATH.
+    It is never this tool's own, which uvx and pipx put first on PATH. conda activates its base in
+    every shell, so that comes last, and only with `conda_base`.
     """
     path = [os.path.realpath(folder) for folder in os.get_exec_path()]
 
-    def place_on_path(prefix: str) -> int:
-        folder = os.path.realpath(f"{prefix}/bin")
+    def place_on_path(prefix: Path) -> int:
+        folder = os.path.realpath(prefix / "bin")
         return path.index(folder) if folder in path else len(path)
 
-    named = filter(None, map(os.environ.get, ("VIRTUAL_ENV", "CONDA_PREFIX")))
+    named = map(Path, filter(None, map(os.environ.get, ("VIRTUAL_ENV", "CONDA_PREFIX"))))
     # With both, the later activation is the one that counts.
-    candidates = sorted(named, key=place_on_path)[:1] or [".venv"]
-    python = Path(candidates[0], "bin/python").absolute()
-    return str(python) if python.exists() and not is_own(python.parents[1]) else None
+    prefixes = sorted([*sorted(named, key=place_on_path), Path(".venv")], key=is_conda_base)
+    for prefix in prefixes:
+        is_allowed = conda_base or not is_conda_base(prefix)
+        if is_allowed and os.path.exists(prefix / "bin/python") and not is_own(prefix):  # noqa: PTH110
+            return str((prefix / "bin/python").absolute())
+    return None
+
+
+def is_conda_base(prefix: Path) -> bool:
+    is_active = prefix == Path(os.environ.get("CONDA_PREFIX", "/"))
+    is_called_so = is_active and os.environ.get("CONDA_DEFAULT_ENV") == "base"
+    return is_called_so or os.path.isdir(prefix / "condabin")  # noqa: PTH112 (never raises)
 
 
 def usual() -> str:
@@ -104,7 +114,10 @@ def is_own(prefix: Path) -> bool:
 
 def examine(python: str) -> Python:
     """Ask an interpreter on this machine. An environment's folder stands for its Python."""
-    path = Path(shutil.which(python) or os.path.expanduser(python)).absolute()  # noqa: PTH111
+    path = Path(os.path.expanduser(python)).absolute()  # noqa: PTH111 (never raises)
+    # Only a Python is looked for on PATH: `env` is a usual name of a folder, and a program too.
+    if not (path / "bin/python").exists() and re.fullmatch(r"(python|pypy)[^/]*", python):
+        path = Path(shutil.which(python) or path).absolute()
     try:
         # From the root, so that a folder named tensorflow in the current one is not taken for it.
         command = probe_command(str(path / "bin/python" if path.is_dir() else path))

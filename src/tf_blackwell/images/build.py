@@ -17,7 +17,7 @@ from tf_blackwell.engine.builder import Builder
 from tf_blackwell.engine.client import Engine
 from tf_blackwell.engine.gpu_access import gpu_access
 from tf_blackwell.engine.job import Job
-from tf_blackwell.host.network import FILES, IN_BUILDER, Network, host_network
+from tf_blackwell.host.network import FILES, IN_BUILDER, WHEELS, Network, host_network
 from tf_blackwell.host.storage import cache_dir, folder_digest, scratch_dir, staged
 from tf_blackwell.images import context, reports
 from tf_blackwell.images.render import render_dockerfile
@@ -34,6 +34,7 @@ from tf_blackwell.strategies import Supply, strategy_for
 from tf_blackwell.strategies.options import SourceBuildOptions
 
 _SECRET_MOUNTS = [f"--mount=type=secret,id={name},target={IN_BUILDER}/{name}" for name in FILES]
+_WHEELS_MOUNT = f"--mount=type=bind,source=network/{WHEELS},target={IN_BUILDER}/{WHEELS}"
 
 
 def build_image(
@@ -112,8 +113,11 @@ def _build(
                 if re.fullmatch(text.DIGEST, known) and engine.has(known):
                     return known
             step(f"Building {plan.spec.tag}")
+            network = network.with_wheels(plan.packages)
             if builder.mounts_secrets:
-                job = Job(dockerfile(mounts=_SECRET_MOUNTS), folder, network)
+                network.write_wheels(folder / "network")
+                mounts = [*_SECRET_MOUNTS, *([_WHEELS_MOUNT] if network.wheels else [])]
+                job = Job(dockerfile(mounts=mounts), folder, network)
             else:
                 network.write(folder / "network")
                 job = Job(dockerfile(holds_secret=network.may_hold_secrets), folder, network)

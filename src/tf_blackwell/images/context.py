@@ -31,7 +31,8 @@ def write_portable(plan: Plan, folder: Path, dockerfile: str, network: Network) 
         raise InputError(f"{folder} is inside the checkout that it would copy; name another")
     _claim(folder)
     (folder / "Dockerfile").write_text(dockerfile, encoding="utf-8")
-    network.write(folder / "network")
+    pins = [*plan.packages, plan.official_wheel, *plan.assembler, *plan.tool]
+    network.with_wheels(pins).write(folder / "network")
     write_common(plan, folder)
     strategy_for(plan.spec).write_portable(plan, folder)
 

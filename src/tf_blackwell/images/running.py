@@ -7,11 +7,14 @@ from pathlib import Path
 from tf_blackwell.core.console import say
 from tf_blackwell.core.errors import InputError
 from tf_blackwell.core.gpus import choose, host_gpus
+from tf_blackwell.engine import volume
 from tf_blackwell.engine.client import Engine
 from tf_blackwell.engine.command_line import run_line
 from tf_blackwell.engine.gpu_access import gpu_access
 from tf_blackwell.images.verification import local_image
 from tf_blackwell.matrix.fit import supported
+from tf_blackwell.runtime.selftest.manifest import LABEL_PREFIX
+from tf_blackwell.runtime.startup.at_import import store
 
 LATEST = "tf-blackwell:latest"
 WITH_JUPYTER = ("tf-blackwell:dev-huggingface", "tf-blackwell:dev")
@@ -42,16 +45,25 @@ def options_for(
     """Return `docker run` and its options, for the wanted GPUs, all of them, or with None, none."""
     present = [] if wanted is None else host_gpus()
     gpus = choose(present, wanted) if wanted else supported(present)
-    if not gpus:
-        if wanted is not None:
-            say("This machine has no GPU that an image can use, so this runs on CPU.")
-        return run_line(engine.facts, Path.cwd(), None, terminal)
-    request, _ = gpu_access(engine, image, gpus)
-    if set(gpus) == set(present) and not any(gpu.card for gpu in gpus):
-        return run_line(engine.facts, Path.cwd(), replace(request, uuids=()), terminal)
-    # On WSL2, and with some CDI files, a container gets every GPU whatever is asked.
-    confined = f"--env=CUDA_VISIBLE_DEVICES={','.join(gpu.uuid for gpu in gpus)}"
-    return [*run_line(engine.facts, Path.cwd(), request, terminal), confined]
+    if not gpus and wanted is not None:
+        say("This machine has no GPU that an image can use, so this runs on CPU.")
+    request, confined = gpu_access(engine, image, gpus)[0] if gpus else None, []
+    if request and set(gpus) == set(present) and not any(gpu.card for gpu in gpus):
+        request = replace(request, uuids=())
+    elif request:
+        # On WSL2, and with some CDI files, a container gets every GPU whatever is asked.
+        confined = [f"--env=CUDA_VISIBLE_DEVICES={','.join(gpu.uuid for gpu in gpus)}"]
+    line = run_line(engine.facts, Path.cwd(), request, terminal)
+    return [*line, *confined, *_cache_options(engine, image)]
+
+
+def _cache_options(engine: Engine, image: str) -> list[str]:
+    """Send a fixed image's kernels to the volume, which is not in its own home folder."""
+    found = local_image(engine, image)
+    if found.labels.get(f"{LABEL_PREFIX}strategy") != "fix" or store.VARIABLE in found.variables:
+        return []
+    volume.make_writable(engine, image)
+    return [f"--env={store.VARIABLE}={volume.TARGET}"]
 
 
 def _newest(engine: Engine, tags: Sequence[str], options: str) -> str:

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import replace
 
+from tf_blackwell.core.console import shows_details
 from tf_blackwell.core.errors import CheckError, HostError, InputError
 from tf_blackwell.core.gpus import DriverError, Gpu, choose, host_gpus
 from tf_blackwell.core.logs import diagnose_message
@@ -74,14 +75,16 @@ def verify(
     command += [f"--gpu={gpu.uuid}" for gpu in gpus] or ["--cpu"]
     request, refusal = gpu_access(engine, image_id, gpus) if gpus else (None, None)
     # It prints a line for each check, and may run a second one to explain a failure.
-    outcome = engine.run(image_id, command, silence=2 * timeout + 60, gpus=request, echo=sys.stderr)
+    echo = sys.stderr if shows_details() else None
+    outcome = engine.run(image_id, command, silence=2 * timeout + 60, gpus=request, echo=echo)
     if outcome.exit_code in _STOPPED:
         raise HostError(
             f"the self-test's container was stopped (status {outcome.exit_code}): by `docker stop` "
             "or `docker kill`, or for want of memory. That says nothing about the image."
         )
     if not outcome.stdout:
-        raise CheckError(f"tf-selftest ended with status {outcome.exit_code}, and no report")
+        ending = f"tf-selftest ended with status {outcome.exit_code}, and no report"
+        raise CheckError(ending if echo else f"{ending}\n{outcome.stderr[-2000:]}".strip())
     report = reports.parse(outcome.stdout, "tf-selftest's report")
     report = replace(
         _against_labels(report, labels),

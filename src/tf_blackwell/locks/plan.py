@@ -35,6 +35,11 @@ class Plan:
     assembler: Pins = ()
     tool: Pins = ()
 
+    @property
+    def packages(self) -> Pins:
+        """What a builder installs, besides TensorFlow."""
+        return (*self.cuda, *self.selftest, *(self.dependencies or ()), *self.added)
+
 
 def pinned(image: str, digest: str | None) -> str:
     """Return the reference to an image, with its digest if it has one."""

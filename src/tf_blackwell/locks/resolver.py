@@ -1,4 +1,4 @@
-"""Resolves requirements with uv, for the image's platform, through the host's pip settings."""
+"""Resolves requirements with uv, for the image's platform, through the user's index."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -17,6 +17,10 @@ from tf_blackwell.host.storage import scratch_dir, write_lines
 from tf_blackwell.locks.file import PackageSet
 from tf_blackwell.locks.needs import RequirementSet
 from tf_blackwell.matrix.catalog import catalog
+
+
+class ConflictError(HostError):
+    """The index has no versions that meet all the requirements."""
 
 
 def resolve(wanted: RequirementSet, network: Network, shared: Sequence[str] = ()) -> PackageSet:
@@ -58,11 +62,12 @@ def nearest(
             work / "pins.txt", (f"{name}=={version}" for name, version in installed.items())
         )
         options = [f"--constraints={(work / 'constraints.txt').as_uri()}", "--output-file=pins.txt"]
-        command = [*_command(python), *options, "--no-header", "--no-annotate"]
+        command = [*_command(python, network), *options, "--no-header", "--no-annotate"]
         text, variables = "\n".join(requirements), _environment(network)
         result = programs.run(command, programs.LONG, text=text, env=variables, cwd=work)
         if result.returncode:
-            raise HostError(f"TensorFlow does not fit in here:\n{explained(result.stderr)}")
+            has_no_solution = "No solution found" in result.stderr
+            raise (ConflictError if has_no_solution else HostError)(explained(result.stderr))
         return versions((work / "pins.txt").read_text(encoding="utf-8").splitlines())
 
 
@@ -85,15 +90,16 @@ def _newest(wanted: RequirementSet, network: Network) -> list[str]:
     return pins
 
 
-def _command(python: str) -> list[str]:
+def _command(python: str, network: Network) -> list[str]:
     return [
         find_uv_bin(),
         *("pip", "compile", "-", "--quiet", "--no-config", "--no-cache", "--no-python-downloads"),
         f"--python-version={python}",
         f"--python-platform=x86_64-manylinux_2_{OLDEST_GLIBC}",
         "--only-binary=:all:",
-        # As pip chooses among several indexes.
-        "--index-strategy=unsafe-best-match",
+        # The default is how pip chooses among several indexes.
+        f"--index-strategy={network.pip.get('index-strategy', 'unsafe-best-match')}",
+        *(["--no-index"] if "no-index" in network.pip else []),
     ]
 
 
@@ -101,8 +107,8 @@ def _compile(
     wanted: RequirementSet, requirements: Sequence[str], network: Network, *options: str
 ) -> list[str]:
     # Unlike requirements.txt, this format lists only the files that suit the platform.
-    command = [*_command(wanted.python or catalog().defaults.python), "--format=pylock.toml"]
-    command += options
+    command = _command(wanted.python or catalog().defaults.python, network)
+    command += ["--format=pylock.toml", *options]
     text, variables = "\n".join(requirements), _environment(network)
     result = programs.run(command, programs.LONG, text=text, env=variables)
     if result.returncode:
@@ -119,11 +125,12 @@ def _compile(
 
 
 def _environment(network: Network) -> dict[str, str]:
-    """Return variables that give uv pip's settings, in place of its own, which no build uses."""
+    """Return variables that give uv the settings that pip gets, and no others."""
     pip = network.pip
     settings = {
         "UV_DEFAULT_INDEX": pip.get("index-url"),
         "UV_INDEX": pip.get("extra-index-url"),
+        "UV_FIND_LINKS": ",".join(pip.get("find-links", "").split()),
         "UV_INSECURE_HOST": " ".join(pip.get("trusted-host", "").split()),
         "SSL_CERT_FILE": network.ca_bundle,
         "SSL_CLIENT_CERT": network.client_certificate,

@@ -51,6 +51,18 @@ class Locks:
             tool=tuple(self.pins(needs.this_tool(spec))),
         )
 
+    def plan_of_wheel(self, spec: ImageSpec) -> Plan:
+        """Pin only what retargeting downloads. This asks no index."""
+        release = needs.tensorflow_release(spec)
+        is_locked = release and self._is_locked(release)
+        official = self.official_wheel(spec) if is_locked else f"tensorflow=={spec.tensorflow}"
+        assembler = tuple(self.pins_if_locked(needs.assembler(spec)))
+        return Plan(spec, {}, (), (), None, (), official, assembler)
+
+    def pins_if_locked(self, wanted: RequirementSet) -> list[str]:
+        """Return a set's pins, or else its requirements, for packages that need no others."""
+        return self.pins(wanted) if self._is_locked(wanted) else list(wanted.requires)
+
     def with_wheel(self, plan: Plan, wheel: Path) -> Plan:
         """Return the plan with what the row's own wheel depends on."""
         dependencies, added = self._python_packages(plan.spec, wheel)
@@ -113,6 +125,12 @@ class Locks:
             if image not in lock.images:
                 lock.images[image] = look_up(image)
             return lock.images[image]
+
+    def _is_locked(self, wanted: RequirementSet) -> bool:
+        """Return whether a lock has the set, or the matrix's is to have it."""
+        return (
+            bool(self._lock().find(wanted) or shipped_set(wanted)) or wanted in self._sets_of_matrix
+        )
 
     def _python_packages(self, spec: ImageSpec, own_wheel: Path | None) -> tuple[Pins | None, Pins]:
         """Return TensorFlow's dependencies, at the row's versions, and the rest of its packages."""

@@ -110,6 +110,8 @@ class Catalog(_Table):
     tensorflow: dict[str, TensorFlowRelease]
     missing_requirements: list[str]
     avoided_releases: list[str]
+    nightly_twins: dict[str, str]
+    download_megabytes: dict[str, int]
     too_old_tensorflow: str
     cudnn_faults: list[CudnnFault]
     official_image: OfficialImage

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from functools import cache, partial
 
+from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from tf_blackwell.core.capability import Capability
@@ -188,14 +189,47 @@ def toolchain_requirements(cuda: str) -> list[str]:
     return [f"{name}=={catalog().cuda[cuda][name]}" for name in packages]
 
 
-def cuda_extra(tensorflow: str, cuda: str, cudnn: str) -> dict[str, str]:
-    """Return specifiers for a retargeted wheel's and-cuda extra. The stock ones admit CUDA 12.5."""
+def cuda_extra(
+    tensorflow: str, cuda: str, cudnn: str, gpus: Sequence[Capability]
+) -> dict[str, SpecifierSet]:
+    """Return the versions of NVIDIA's packages that work beside these releases, on these GPUs.
+
+    This is a retargeted wheel's and-cuda extra, and what `fix` leaves installed.
+    """
     minimums = release_like(tensorflow).packages
     return (
-        {name: f"=={version}" for name, version in catalog().cuda[cuda].items()}
-        | {name: f">={version},<{numbers(version)[0] + 1}" for name, version in minimums.items()}
-        | {toolkit_of(cuda).cudnn_package: f"=={versions.series(cudnn)}.*"}
+        {name: _of_cuda_series(name, cuda) for name in catalog().cuda[cuda]}
+        | {name: _to_next_major(version) for name, version in minimums.items()}
+        | {toolkit_of(cuda).cudnn_package: _sound_cudnn(tensorflow, cudnn, gpus)}
     )
+
+
+def _of_cuda_series(name: str, cuda: str) -> SpecifierSet:
+    """Return a package's versions in a release's series. Libraries of two do not load together."""
+    series = numbers(cuda)[:2]
+    known = [(numbers(release)[:2], pins[name]) for release, pins in catalog().cuda.items()]
+    first = min((version for other, version in known if other == series), key=numbers)
+    if later := [version for other, version in known if other > series]:
+        return SpecifierSet(f">={first},<{min(later, key=numbers)}")
+    return _to_next_major(first)
+
+
+def _sound_cudnn(tensorflow: str, chosen: str, gpus: Sequence[Capability]) -> SpecifierSet:
+    """Return the releases with no known fault, and the chosen series even if it has one."""
+    major, own = numbers(chosen)[:2]
+    # One past the newest, which stands for all that are still to come.
+    end = max(numbers(release)[1] for release in catalog().cudnn) + 1
+    sound = [
+        m for m in range(end + 1) if m == own or not faults_of(f"{major}.{m}", tensorflow, gpus)
+    ]
+    limit = major + 1 if sound[-1] == end else f"{major}.{sound[-1] + 1}"
+    gaps = [f"!={major}.{m}.*" for m in range(sound[0], sound[-1]) if m not in sound]
+    floor = max(f"{major}.{sound[0]}", release_like(tensorflow).cudnn, key=numbers)
+    return SpecifierSet(",".join([f">={floor}", *gaps, f"<{limit}"]))
+
+
+def _to_next_major(version: str) -> SpecifierSet:
+    return SpecifierSet(f">={version},<{numbers(version)[0] + 1}")
 
 
 def faults_of(cudnn: str, tensorflow: str, gpus: Sequence[Capability]) -> list[CudnnFault]:

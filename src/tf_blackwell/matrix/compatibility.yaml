@@ -161,6 +161,25 @@ avoided_releases:
   # keras-hub 0.32 cannot be imported with it.
   - keras!=3.16.0
 
+# Packages that TensorFlow depends on, each with a nightly build that has the same files.
+nightly_twins: {keras: keras-nightly, tensorboard: tb-nightly}
+
+# The sizes of the large wheels in the default row, from which `fix` estimates its download.
+download_megabytes:
+  tensorflow: 572
+  nvidia-cublas-cu12: 581
+  nvidia-cuda-cupti-cu12: 11
+  nvidia-cuda-nvcc-cu12: 41
+  nvidia-cuda-nvrtc-cu12: 90
+  nvidia-cudnn-cu12: 770
+  nvidia-cufft-cu12: 201
+  nvidia-curand-cu12: 68
+  nvidia-cusolver-cu12: 338
+  nvidia-cusparse-cu12: 366
+  nvidia-nccl-cu12: 323
+  nvidia-nvjitlink-cu12: 40
+  nvidia-nvshmem-cu12: 139
+
 too_old_tensorflow: >-
   2.17 and older need cuDNN 8, which has no code for Blackwell, and the kernels that 2.17 generates
   at run time are locked to Hopper. Keras 2 code runs on 2.18 with the package tf-keras

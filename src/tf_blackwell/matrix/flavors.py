@@ -36,7 +36,7 @@ def flavors() -> dict[str, dict[str, list[str]]]:
 
 def rival_constraints() -> list[str]:
     """Return constraints that forbid the others. pip quotes one, so its version is the reason."""
-    return [f"{name}===would-replace-tf-blackwells-tensorflow" for name in OTHER_TENSORFLOWS]
+    return [f"{name}==0+would.replace.tf.blackwells.tensorflow" for name in OTHER_TENSORFLOWS]
 
 
 def check_flavor(typed: str) -> str:

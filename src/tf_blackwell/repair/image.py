@@ -1,13 +1,12 @@
 """Fixes a copy of the user's own image. The container that does it has no network."""
 
-import json
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from subprocess import CompletedProcess
 
-from tf_blackwell.core.console import step
+from tf_blackwell.core.console import main_step
 from tf_blackwell.core.errors import HostError, InputError
 from tf_blackwell.engine.client import Engine, RefusedError
 from tf_blackwell.engine.outcome import Outcome
@@ -18,11 +17,13 @@ from tf_blackwell.host.storage import link_tree, scratch_dir
 from tf_blackwell.images.context import self_test_command, write_self_test
 from tf_blackwell.images.verification import INTERPRETER_LABEL, NAME_LABEL, local_image
 from tf_blackwell.matrix import text
-from tf_blackwell.repair import supplies
+from tf_blackwell.repair import summary
 from tf_blackwell.repair.plan import Repair
-from tf_blackwell.runtime.mend import transaction
-from tf_blackwell.runtime.selftest.manifest import HOME, LABEL_PREFIX
+from tf_blackwell.repair.supplies import Supplies
+from tf_blackwell.runtime.mend import pin, transaction
+from tf_blackwell.runtime.selftest.manifest import COMMAND, HOME, LABEL_PREFIX
 
+_SECONDS_TO_INSTALL_AND_TEST = 240
 # The first line is the Python on PATH. An entrypoint often activates one of the others.
 _LIST_PYTHONS = """
 command -v python3 || command -v python || echo
@@ -54,7 +55,10 @@ def check_names(engine: Engine, image: str, tag: str) -> tuple[str, str]:
 def find_python(engine: Engine, image: str, named: str | None) -> Python:
     """Return the named Python, or the one with TensorFlow, or else the one on PATH."""
     if named:
-        return _examine(engine, image, named)
+        in_folder = '[ -x "$0/bin/python" ] && realpath -s "$0/bin/python" || echo "$0"'
+        return _examine(
+            engine, image, _run(engine, image, ["sh", "-c", in_folder, named]).stdout[:-1]
+        )
     on_path, *others = _run(engine, image, ["sh", "-c", _LIST_PYTHONS]).stdout.splitlines() or [""]
     first = _examine(engine, image, on_path) if on_path else None
     if len(set(others)) > 1 and not (first and first.tensorflow):
@@ -67,26 +71,41 @@ def find_python(engine: Engine, image: str, named: str | None) -> Python:
     return _examine(engine, image, others[0])
 
 
-def fixed_copy(engine: Engine, image: str, repair: Repair, tag: str) -> str:
-    """Return the ID of the image with the repair as one more layer. It has no tag yet."""
-    python, (_, order) = repair.python, supplies.order_for(repair)
-    sent = {PurePosixPath("uv"): Path(order.uv)}
-    sent |= {PurePosixPath("wheels", Path(w).name): Path(w) for w in order.wheels.values()}
-    wheels = {key: f"{SUPPLIES}/wheels/{Path(wheel).name}" for key, wheel in order.wheels.items()}
-    order = replace(order, uv=f"{SUPPLIES}/uv", wheels=wheels)
+def describe(repair: Repair, supplies: Supplies) -> Iterator[str]:
+    """Yield the plan: all that the copy gains, and what that costs."""
+    yield summary.plan(repair)
+    line = pin.line_for(repair.spec.tensorflow)
+    yield f"Its pip.conf gains the constraint {line}, and the copy gains {COMMAND} and {HOME}."
+    yield summary.cost(supplies.megabytes, supplies.seconds + _SECONDS_TO_INSTALL_AND_TEST)
+
+
+def fixed_copy(
+    engine: Engine, image: str, repair: Repair, supplies: Supplies, tag: str
+) -> tuple[str, str]:
+    """Return the ID of the image with the repair as one more layer, and any obstacle to the pin."""
+    python, (_, installation) = repair.python, supplies.fetch()
+    names = {key: Path(wheel).name for key, wheel in installation.wheels.items()}
+    sent = {PurePosixPath("wheels", names[k]): Path(w) for k, w in installation.wheels.items()}
+    sent[PurePosixPath("uv")] = Path(installation.uv)
+    wheels = {key: f"{SUPPLIES}/wheels/{name}" for key, name in names.items()}
+    inside = replace(installation, uv=f"{SUPPLIES}/uv", wheels=wheels)
     install = [
         *self_test_command(python.executable, HOME, transaction.__name__),
-        *map(str, (python.prefix, python.site, json.dumps(asdict(order)))),
+        *map(str, (python.prefix, python.site, inside.to_json())),
     ]
-    step("Installing into a copy of the image")
+    main_step("Copying the packages into a container")
     with scratch_dir() as root, engine.workshop(image, python.executable) as shop:
         write_self_test(root, repair.manifest, python.executable)
-        link_tree(supplies.self_test_packages(repair), root / HOME.relative_to("/") / "selftest")
+        link_tree(supplies.self_test_packages(), root / HOME.relative_to("/") / "selftest")
         shop.add(root)
         shop.supply(sent)
+        main_step("Installing")
         # As the environment's owner, who can then go on installing there.
-        _check(shop.run(install, python.owner))
-        return shop.commit(_labels(repair, tag))
+        outcome = shop.run(install, python.owner)
+        if outcome.exit_code:
+            raise HostError(f"the installation in the container failed: {outcome.stderr.strip()}")
+        main_step("Saving the new layer")
+        return shop.commit(_labels(repair, tag)), outcome.stdout.strip()
 
 
 def _labels(repair: Repair, tag: str) -> Mapping[str, str]:
@@ -110,8 +129,3 @@ def _run(engine: Engine, image: str, command: Sequence[str]) -> Outcome:
     except RefusedError as error:
         advice = "Give the path of its Python with --python"
         raise InputError(f"{command[0]} cannot be run in the image. {advice}.\n{error}") from error
-
-
-def _check(outcome: Outcome) -> None:
-    if outcome.exit_code:
-        raise HostError(f"the installation in the container failed: {outcome.stderr.strip()}")

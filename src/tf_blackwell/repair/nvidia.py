@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
@@ -56,22 +55,19 @@ def _choices(
 ) -> Iterator[Choice]:
     cudnn = compatibility.resolve_cudnn(compatibility.default_cudnn(gpus), tensorflow, gpus)
     toolkit = compatibility.profile_for(tensorflow).toolkit
+    sound = compatibility.cuda_extra(tensorflow, cuda, cudnn, gpus)
 
-    def will_do(name: str, package: Package, pinned: str) -> bool:
-        version = Version(package.version).base_version
-        if name == toolkit.cudnn_package:
-            is_same_major = Version(version).major == Version(pinned).major
-            return is_same_major and not compatibility.faults_of(version, tensorflow, gpus)
-        return version in _range(name, pinned, cuda)
+    def will_do(name: str, package: Package) -> bool:
+        return Version(package.version).base_version in sound[name]
 
     for name, pinned in compatibility.runtime_packages(tensorflow, cuda, cudnn).items():
         usual = python.installed.get(name)
         if own := python.installed_apart.get(name):
-            kept = will_do(name, own, pinned)
+            kept = will_do(name, own)
             yield Choice(name, own.version if kept else pinned, own.version, apart=True)
         elif twins := _twins(python, name, toolkit):
             yield Choice(name, pinned, None, True, twins)
-        elif usual and usual.folder == python.site and will_do(name, usual, pinned):
+        elif usual and usual.folder == python.site and will_do(name, usual):
             yield Choice(name, usual.version, usual.version)
         elif objectors := _objectors(python, name, pinned):
             yield Choice(name, pinned, None, True, objectors)
@@ -79,18 +75,6 @@ def _choices(
             yield Choice(
                 name, pinned, usual.version if usual and usual.folder == python.site else None
             )
-
-
-def _range(name: str, pinned: str, cuda: str) -> SpecifierSet:
-    """Return the versions of a package that belong with a CUDA release's series."""
-    releases = catalog().cuda
-    limit = f"{Version(pinned).major + 1}"
-    if name not in releases[cuda]:
-        return SpecifierSet(f">={pinned},<{limit}")
-    series = versions.numbers(cuda)[:2]
-    own = [Version(v[name]) for key, v in releases.items() if versions.numbers(key)[:2] == series]
-    later = [Version(v[name]) for key, v in releases.items() if versions.numbers(key)[:2] > series]
-    return SpecifierSet(f">={min(own)},<{min(later, default=limit)}")
 
 
 def _twins(python: Python, name: str, toolkit: Toolkit) -> tuple[str, ...]:

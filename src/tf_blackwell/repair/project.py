@@ -30,7 +30,7 @@ def lines_to_add(repair: Repair, wheel: Path) -> str:
         for need in package.requirements()
         if applies(need, repair.spec.python)
     )
-    # The extra pins versions that torch would forbid.
+    # The extra leaves out versions that torch may need.
     if not is_shared:
         name, pins = "tensorflow[and-cuda]", []
     else:
@@ -38,9 +38,8 @@ def lines_to_add(repair: Repair, wheel: Path) -> str:
     series, has_apart = repair.spec.python, len(usual) < len(repair.libraries)
     return "\n".join(
         [
-            "pip now keeps this TensorFlow. uv does not, and neither does a new environment.",
-            "For those, put these lines in place of your own for tensorflow.",
-            *(["A new environment then needs `fix` once, to get what lies apart."] * has_apart),
+            "For uv and new environments, put these lines in place of your own for tensorflow.",
+            *(["They leave out the libraries that were added for TensorFlow alone."] * has_apart),
             "",
             "# requirements.txt",
             f"{name} @ {wheel.as_uri()}",

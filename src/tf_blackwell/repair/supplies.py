@@ -1,55 +1,119 @@
 """Gets all that a repair installs, before anything is changed."""
 
+import os
+import shlex
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from uv import find_uv_bin
 
-from tf_blackwell.host import pip, resources
+from tf_blackwell.core.capability import format_capabilities
+from tf_blackwell.core.console import main_step
+from tf_blackwell.core.errors import HostError
+from tf_blackwell.host import index, pip, resources
 from tf_blackwell.locks import needs
 from tf_blackwell.locks.store import Locks
 from tf_blackwell.matrix.catalog import catalog
-from tf_blackwell.matrix.flavors import rival_constraints
+from tf_blackwell.matrix.compatibility import targets_to_assemble
 from tf_blackwell.matrix.load import load_matrix
 from tf_blackwell.repair.plan import Repair
-from tf_blackwell.runtime.mend.transaction import Order
-from tf_blackwell.strategies import strategy_for
-from tf_blackwell.wheels import archive, requirements
+from tf_blackwell.runtime.mend.installer import Installation
+from tf_blackwell.strategies.options import SourceBuildOptions
+from tf_blackwell.strategies.retarget import Retarget
+
+# For the estimates. docs/maintaining/performance.md has the measurements behind the times.
+_MEGABYTES_OF_A_SMALL_PACKAGE = 2
+_MEGABYTES_EACH_SECOND = 20
+_CPU_SECONDS_FOR_EACH_TARGET = 600
+_SECONDS_TO_PACK = 20
 
 
-def order_for(repair: Repair, tensorflow: Path | None = None) -> tuple[Path, Order]:
-    """Return TensorFlow's wheel, which is retargeted unless it is given, and the whole order."""
-    spec = repair.spec
-    others = [change for change in repair.changes if change.key != "tensorflow"]
-    pool = ThreadPoolExecutor(4)
-    try:
-        # The downloads wait for the network, while ptxas has the processor.
-        downloads = {
-            change.key: pool.submit(pip.download_dependency, change.name, change.after, spec.python)
-            for change in others
-        }
-        tensorflow = tensorflow or strategy_for(spec).wheel(_locks().plan(spec))
-        wheels = {key: str(download.result()) for key, download in downloads.items()}
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
-    if len(others) < len(repair.changes):
-        wheels["tensorflow"] = str(tensorflow)
-    # pip only warns when it breaks what an installed package requires. It obeys constraints.
-    limits = requirements.declared(tensorflow, spec.python)
-    constraints = [
-        f"tensorflow=={archive.parse_name(tensorflow)[1]}",
-        *(f"{need.name}{need.specifier}" for need in limits if need.specifier),
-        *catalog().avoided_releases,
-        *rival_constraints(),
-    ]
-    order = Order(repair.python.executable, find_uv_bin(), wheels, constraints, repair.recipe)
-    return tensorflow, order
+class Supplies:
+    """What a repair needs. TensorFlow's wheel is retargeted unless it is given."""
 
+    def __init__(self, repair: Repair, tensorflow: Path | None = None) -> None:
+        locks = Locks(resources.MATRIX, load_matrix(resources.MATRIX))
+        self._repair, self._tensorflow, self._python = repair, tensorflow, repair.spec.python
+        self._plan = locks.plan_of_wheel(repair.spec)
+        self._retarget = Retarget(repair.spec, SourceBuildOptions())
+        self._for_self_test = locks.pins_if_locked(needs.selftest(repair.spec))
+        self._others = {c.key: (c.name, c.after) for c in repair.changes if c.after}
+        self._others.pop("tensorflow", None)
 
-def self_test_packages(repair: Repair) -> Path:
-    """Return a folder with what the self-test imports, for the environment's Python."""
-    return pip.install_tools(_locks().pins(needs.selftest(repair.spec)), repair.spec.python)
+    @property
+    def must_compile(self) -> bool:
+        return not self._tensorflow and not self._retarget.has_wheel(self._plan)
 
+    @property
+    def megabytes(self) -> int:
+        """About how much is to be downloaded."""
+        sizes = catalog().download_megabytes
+        return sum(sizes.get(name, _MEGABYTES_OF_A_SMALL_PACKAGE) for name in self._to_download())
 
-def _locks() -> Locks:
-    return Locks(resources.MATRIX, load_matrix(resources.MATRIX))
+    @property
+    def seconds(self) -> float:
+        """Roughly how long `fetch` takes, if no machine code is cached."""
+        targets, cores = (
+            targets_to_assemble(self._repair.spec.capabilities),
+            os.sched_getaffinity(0),
+        )
+        compiling = _SECONDS_TO_PACK + _CPU_SECONDS_FOR_EACH_TARGET * len(targets) / len(cores)
+        return self.megabytes / _MEGABYTES_EACH_SECOND + compiling * self.must_compile
+
+    def self_test_packages(self) -> Path:
+        """Return a folder with what the self-test imports, for the environment's Python."""
+        return pip.install_tools(self._for_self_test, self._python)
+
+    def fetch(self) -> tuple[Path, Installation]:
+        """Return TensorFlow's wheel, and all that is to be installed."""
+        gpus = format_capabilities(self._repair.spec.capabilities)
+        if self.must_compile:
+            doing = "Downloading, and compiling" if self._to_download() else "Compiling"
+            main_step(f"{doing} GPU kernels for compute capability {gpus}")
+        elif self._to_download():
+            main_step("Downloading")
+        try:
+            return self._fetch()
+        except HostError as error:
+            if "no-index" in index.settings() and "No matching distribution" in str(error):
+                raise HostError(f"{error}\n{self._how_to_download()}") from error
+            raise
+
+    def _fetch(self) -> tuple[Path, Installation]:
+        pool = ThreadPoolExecutor(4)
+        try:
+            # The downloads wait for the network, while ptxas has the processor.
+            downloads = {
+                key: pool.submit(pip.download_dependency, name, version, self._python)
+                for key, (name, version) in self._others.items()
+            }
+            # Now, so that a lost network cannot leave an installation untested.
+            self.self_test_packages()
+            tensorflow = self._tensorflow or self._retarget.wheel(self._plan)
+            wheels = {key: str(download.result()) for key, download in downloads.items()}
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+        repair = self._repair
+        if any(change.key == "tensorflow" for change in repair.changes):
+            wheels["tensorflow"] = str(tensorflow)
+        removed = [change.key for change in repair.changes if not change.after]
+        python, uv = repair.python.executable, find_uv_bin()
+        return tensorflow, Installation(python, uv, wheels, repair.recipe, removed)
+
+    def _to_download(self) -> list[str]:
+        others = self._others.values()
+        names = [name for name, new in others if not pip.has_dependency(name, new, self._python)]
+        if self.must_compile and not pip.has_wheel(self._plan.official_wheel, self._python):
+            names += ["tensorflow", self._repair.spec.toolkit.tools_package]
+        return names
+
+    def _how_to_download(self) -> str:
+        lines = [*self._for_self_test, *(f"{name}=={new}" for name, new in self._others.values())]
+        if self.must_compile:
+            lines += [self._plan.official_wheel, *self._plan.assembler]
+        wanted = dict.fromkeys(line.split()[0] for line in lines)
+        command = ["pip", "download", "--no-deps", f"--python-version={self._python}", *wanted]
+        return (
+            "pip is set to use no index. On a Linux machine with a network, this gets all that is "
+            f"needed, for your folder of packages:\n  {shlex.join(command)}"
+        )

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tf_blackwell.host import pip, resources
-from tf_blackwell.host.cache import cached_folder
+from tf_blackwell.host.cache import cached_folder, is_cached
 from tf_blackwell.host.storage import link_tree, write_lines
 from tf_blackwell.locks.plan import Base, Plan
 from tf_blackwell.matrix import compatibility, versions
@@ -58,6 +58,10 @@ COPY libraries/ /opt/tf-blackwell/site-packages/
 
         return next(cached_folder("retargeted", self._key(plan), retarget).glob("*.whl"))
 
+    def has_wheel(self, plan: Plan) -> bool:
+        """Return whether `wheel` would take it from the cache."""
+        return is_cached("retargeted", self._key(plan))
+
     def write_portable(self, plan: Plan, context: Path) -> None:
         folder = context / "tensorflow"
         copy = folder / resources.PACKAGE.name
@@ -84,7 +88,9 @@ COPY libraries/ /opt/tf-blackwell/site-packages/
 
         spec = self.spec
         added = compatibility.targets_to_assemble(spec.capabilities)
-        libraries = spec.cuda_release, versions.series(spec.cudnn_release)
+        cuda, cudnn = spec.cuda_release, versions.series(spec.cudnn_release)
+        extra = compatibility.cuda_extra(spec.tensorflow, cuda, cudnn, spec.capabilities)
+        libraries = cuda, cudnn, extra
         return str(
             [plan.official_wheel, plan.assembler, spec.python, libraries, added, recipe_digest()]
         )

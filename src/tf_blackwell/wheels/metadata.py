@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from tf_blackwell import __version__
@@ -17,7 +18,7 @@ BUILD_INFO = "tensorflow/python/platform/build_info.py"
 
 
 def update_metadata(
-    dist_info: Path, version: str, cuda_extra: Mapping[str, str], added: Sequence[str]
+    dist_info: Path, version: str, cuda_extra: Mapping[str, SpecifierSet], added: Sequence[str]
 ) -> None:
     """Set the version and the named NVIDIA packages' specifiers, and add requirements."""
 
@@ -36,11 +37,12 @@ def update_metadata(
     path.write_text(headers + gap + description, encoding="utf-8")
 
 
-def note_update(dist_info: Path, version: str) -> None:
-    """Set the version of a retargeted wheel whose start-up code was replaced, and say so."""
-    update_metadata(dist_info, version, {}, [])
+def note_update(dist_info: Path, version: str, cuda_extra: Mapping[str, SpecifierSet]) -> None:
+    """Set the version and extra of a wheel whose start-up code was replaced, and say so."""
+    update_metadata(dist_info, version, cuda_extra, [])
     with (dist_info / NOTICE).open("a", encoding="utf-8") as file:
-        file.write(f"\ntf-blackwell {__version__} replaced the start-up code and the version.\n")
+        replaced = "the start-up code, the version and the and-cuda extra"
+        file.write(f"\ntf-blackwell {__version__} replaced {replaced}.\n")
 
 
 def update_build_info(root: Path, expected: Forecast, ptxas_version: str) -> None:

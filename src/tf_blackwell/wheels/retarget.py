@@ -49,6 +49,7 @@ class Retargeting:
         self._cuda = compatibility.resolve_cuda(cuda, targets)
         cudnn = cudnn or compatibility.default_cudnn(targets)
         self._cudnn = compatibility.resolve_cudnn(cudnn, self._release, targets)
+        self._extra = compatibility.cuda_extra(self._release, self._cuda, self._cudnn, targets)
         self._set_version(retargeted_version(str(version), targets, self._cuda))
 
     def write_wheel(self, output: Path) -> Path:
@@ -114,8 +115,8 @@ class Retargeting:
         settings = self._settings(expected.machine_code)
         install.install(root / install.PACKAGE_INIT, root / "tensorflow", settings)
         metadata.update_build_info(root, expected, toolchain.ptxas_version)
-        extra = compatibility.cuda_extra(self._release, self._cuda, self._cudnn)
-        metadata.update_metadata(dist_info, self._version, extra, catalog().missing_requirements)
+        added = catalog().missing_requirements
+        metadata.update_metadata(dist_info, self._version, self._extra, added)
         dist_info.rename(root / self._dist_info)
         return expected, toolchain
 
@@ -135,7 +136,7 @@ class Retargeting:
 
         Its kernels stay, because a second pass would lack the code that judges register caps.
         """
-        root, wheel, cudnn = dist_info.parent, self._wheel, versions.series(self._cudnn)
+        root, wheel = dist_info.parent, self._wheel
         version = str(archive.parse_name(wheel)[1])
         of_its_kernels = version.partition(_CODE_LABEL)[0]
         audit = audit_folder(root, self._targets, name_native=False)
@@ -143,8 +144,9 @@ class Retargeting:
         if not of_its_kernels.endswith(_cuda_label(self._cuda)):
             lacks.append(f"CUDA {self._cuda}")
         extra = requirements.declared(wheel, catalog().defaults.python, "and-cuda")
-        if not any(str(need.specifier) == f"=={cudnn}.*" for need in extra):
-            lacks.append(f"cuDNN {cudnn}")
+        package = compatibility.toolkit_of(self._cuda).cudnn_package
+        if any(need.name == package and self._cudnn not in need.specifier for need in extra):
+            lacks.append(f"cuDNN {versions.series(self._cudnn)}")
         if lacks:
             reason = f"it is already retargeted, and not for {' or '.join(lacks)}"
             raise archive.BadWheelError(wheel, f"{reason}. Use the official one")
@@ -155,7 +157,7 @@ class Retargeting:
         step(f"Updating its start-up code, and packing {self._file_name}")
         settings = self._settings(forecast(root, ()).machine_code)
         install.install(root / install.PACKAGE_INIT, root / "tensorflow", settings)
-        metadata.note_update(dist_info, self._version)
+        metadata.note_update(dist_info, self._version, self._extra)
         dist_info.rename(root / self._dist_info)
         with staged(output / self._file_name) as partial:
             earlier_code = f"tensorflow/{install.MODULE}"

@@ -18,6 +18,8 @@ from tf_blackwell.wheels import retarget
 from tf_blackwell.wheels.archive import parse_name
 from tf_blackwell.wheels.requirements import declared
 
+SOUND_CUDNN = "!=9.10.*,!=9.11.*,!=9.12.*,!=9.13.*,!=9.14.*,!=9.8.*,!=9.9.*,<10,>=9.7"
+
 
 @pytest.fixture
 def wheel(tmp_path):
@@ -57,8 +59,8 @@ def test_pip_installs_the_result_and_it_tells_the_truth(cli, wheel, tmp_path):
     assert installed.requires == [
         "numpy<2.6",
         "numpy>=1.26.0",
-        'nvidia-cuda-nvcc-cu12==12.9.86; extra == "and-cuda"',
-        'nvidia-cudnn-cu12==9.26.*; extra == "and-cuda"',
+        'nvidia-cuda-nvcc-cu12<13,>=12.9.41; extra == "and-cuda"',
+        f'nvidia-cudnn-cu12{SOUND_CUDNN}; extra == "and-cuda"',
     ]
     assert "Version: in the description" in installed.read_text("METADATA")
     assert hashlib.sha256(original).hexdigest() in installed.read_text("RETARGETED.txt")
@@ -81,8 +83,8 @@ def test_the_result_is_repeatable_and_is_not_retargeted_twice(cli, wheel, tmp_pa
     other = cli("retarget", first, "--cc", "10.0", "-o", tmp_path / "d")
     assert other.exit_code == 2
     assert "already retargeted, and not for 10.0 or CUDA 12.9" in other.stderr
-    other = cli("retarget", first, "--cc=12.0", "--cuda=12.8", "--cudnn=9.20", "-o", tmp_path / "d")
-    assert "already retargeted, and not for cuDNN 9.20" in other.stderr
+    other = cli("retarget", first, "--cc=12.0", "--cuda=12.8", "--cudnn=9.12", "-o", tmp_path / "d")
+    assert "already retargeted, and not for cuDNN 9.12" in other.stderr
     assert not (tmp_path / "d").exists()
 
 
@@ -123,7 +125,9 @@ def test_no_wheel_is_made_if_a_hook_does_not_apply(cli, wheel, tmp_path, monkeyp
 
 def test_a_wheel_for_volta_asks_for_a_cudnn_that_serves_it(cli, wheel, tmp_path):
     output = Path(cli("retarget", wheel, "--cc=7.0,12.0", "-o", tmp_path / "out").stdout.strip())
-    assert "nvidia-cudnn-cu12==9.10.*" in str(declared(output, "3.11", "and-cuda"))
+    assert "nvidia-cudnn-cu12!=9.8.*,!=9.9.*,<9.11,>=9.7" in str(
+        declared(output, "3.11", "and-cuda")
+    )
 
 
 @pytest.mark.parametrize("platform", ["win_amd64", "manylinux_2_27_aarch64", "macosx_12_0_x86_64"])

@@ -17,6 +17,11 @@ def versions_in(site: Path) -> dict[str, str]:
     return dict(map(_name_and_version, site.glob("*.dist-info")))
 
 
+def versions_of(site: Path, name: str) -> set[str]:
+    found = map(_name_and_version, site.glob("*.dist-info"))
+    return {version for package, version in found if package == name}
+
+
 def of_package(site: Path, name: str) -> set[Path]:
     """Return the files of a package, also of one that is only half there."""
     infos = [info for info in site.glob("*.dist-info") if _name_and_version(info)[0] == name]
@@ -68,7 +73,7 @@ def remove(paths: Iterable[Path], prefix: Path) -> None:
 def write(path: Path, content: bytes) -> None:
     """Write a file whole or not at all, keeping its mode and any link to it."""
     path = path.resolve()
-    partial = path.with_name(f".{path.name}.partial")
+    partial = partial_of(path)
     try:
         partial.touch()
         if path.exists():
@@ -77,6 +82,11 @@ def write(path: Path, content: bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def partial_of(path: Path) -> Path:
+    """Return the file that `write` leaves if it is killed."""
+    return path.resolve().with_name(f".{path.resolve().name}.partial")
 
 
 def _name_and_version(info: Path) -> tuple[str, str]:

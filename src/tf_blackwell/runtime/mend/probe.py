@@ -12,12 +12,24 @@ import sysconfig
 from pathlib import Path
 
 
-def _packages(folders: list[str]) -> list[dict[str, object]]:
+def _site(prefix: Path) -> Path:
+    """Return the folder of packages, without links unless one leads out of the environment."""
+    written = Path(sysconfig.get_path("platlib"))
+    if prefix not in written.resolve().parents and Path(sys.prefix) in written.parents:
+        return prefix / written.relative_to(sys.prefix)
+    return written.resolve()
+
+
+def _named_as(site: Path, folder: Path) -> Path:
+    return site if folder.resolve() == site.resolve() else folder.resolve()
+
+
+def _packages(folders: list[str], site: Path) -> list[dict[str, object]]:
     return [
         {
             "name": found.metadata["Name"],
             "version": found.version,
-            "folder": os.path.realpath(str(found.locate_file(""))),
+            "folder": str(_named_as(site, Path(str(found.locate_file(""))))),
             "installer": (found.read_text("INSTALLER") or "").strip(),
             "has_record": found.read_text("RECORD") is not None,
             "requires": found.requires or [],
@@ -33,7 +45,8 @@ def _packages(folders: list[str]) -> list[dict[str, object]]:
 
 def main() -> None:
     spec = importlib.util.find_spec("tensorflow")
-    prefix, site = Path(sys.prefix).resolve(), Path(sysconfig.get_path("platlib")).resolve()
+    package = Path(spec.origin).parent if spec and spec.origin else None
+    site = _site(prefix := Path(sys.prefix).resolve())
     changed = [prefix, site, site / "tensorflow", site / "nvidia", prefix / "bin", prefix / "share"]
     owners = {f"{p.stat().st_uid}:{p.stat().st_gid}" for p in changed if p.exists()}
     state = prefix / "share/tf-blackwell"
@@ -46,9 +59,9 @@ def main() -> None:
         "is_isolated": sys.prefix != sys.base_prefix or (prefix / "conda-meta").is_dir(),
         "owner": owners.pop() if len(owners) == 1 else "0:0",
         "unwritable": [str(p) for p in changed if p.exists() and not os.access(p, os.W_OK)],
-        "tensorflow": spec and spec.origin and str(Path(spec.origin).parent.resolve()),
-        "packages": _packages(sys.path),
-        "apart": _packages([str(site / "tf_blackwell_cuda")]),
+        "tensorflow": package and str(_named_as(site, package.parent) / package.name),
+        "packages": _packages(sys.path, site),
+        "apart": _packages([str(site / "tf_blackwell_cuda")], site),
         "fixed_with": "".join(path.read_text() for path in state.glob("recipe")) or None,
     }
     print("\nfacts:", json.dumps(facts))

@@ -16,7 +16,7 @@ _EMPTY_KERNEL = ".version 7.0\n.target sm_70\n.address_size 64\n.visible .entry 
 
 
 def libraries(target: Target) -> CheckOutput:
-    """Check that NVIDIA's libraries load by name, from the image, at their pinned versions."""
+    """Check that NVIDIA's libraries load from TensorFlow's folders, at their pinned versions."""
     toolkit, pins, site = target.manifest.toolkit, target.manifest.nvidia_packages, _site(target)
     # If one of these does not load, TensorFlow warns and runs on CPU, or fails at its first use.
     wanted = {name: each for name, each in toolkit["libraries"].items() if each["package"] in pins}
@@ -32,7 +32,7 @@ def libraries(target: Target) -> CheckOutput:
     for name, actual in _versions(loaded):
         pinned = pins[wanted[name]["package"]]
         expected = tuple(map(int, pinned.split(".")))[: len(actual)]
-        complaint = f"{name} is {'.'.join(map(str, actual))}, and the image says {pinned}"
+        complaint = f"{name} is {'.'.join(map(str, actual))}, and should be {pinned}"
         too_old = name == "cudnn" and actual < expected
         require(actual == expected, complaint, "cudnn-too-old" if too_old else None)
     mapped = set(re.findall(r"/.*", Path("/proc/self/maps").read_text()))

@@ -18,7 +18,7 @@ def start(target: Target) -> CheckOutput:
     """Check that TensorFlow is the labelled version, and that it sees the target's GPU."""
     labelled = target.manifest.labels["tensorflow"]
     found = tf.__version__
-    require(found.split("+")[0] == labelled, f"this is {found}, and the image says {labelled}")
+    require(found.split("+")[0] == labelled, f"this is {found}, and should be {labelled}")
     gpus = tf.config.list_physical_devices("GPU")
     require(gpus or not target.capability, "TensorFlow finds no GPU, and would run on CPU")
     details = [tf.config.experimental.get_device_details(gpu) for gpu in gpus]
