@@ -7,14 +7,12 @@ import sys
 
 import pytest
 
-from support import conda, docker, stand_in
+from support import commits, conda, docker, stand_in
 from support.docker import WITH_NETWORK, WITH_PIP
 from support.packages import CODE_LABEL
 from support.stand_in import NO_PTX, cards
 from tf_blackwell.engine import volume
 from tf_blackwell.host import resources
-
-pytestmark = pytest.mark.slow
 
 KEPT = ("User", "Entrypoint", "Cmd", "WorkingDir", "Env", "ExposedPorts", "Volumes", "OpenStdin")
 STEPS = (
@@ -23,6 +21,7 @@ STEPS = (
     "Saving the new layer",
     "Testing on CPU",
 )
+OUR_FILES = ["LICENSE", "image.json", "selftest"]
 STOCK = "install --quiet --no-compile tensorflow==2.21.0"
 IMAGES = {
     "system": (
@@ -82,14 +81,18 @@ def assert_run_keeps_kernels(device, engine, image):
         engine.client.volumes.get(volume.name()).remove()
 
 
-def test_it_gains_a_layer_and_nothing_else(
-    device, engine, original, registry, monkeypatch, tmp_path
-):
-    tag, python = original
+@pytest.mark.parametrize("settings", commits.SETTINGS)
+def test_a_commit_keeps_the_settings_and_gains_no_proxy(debian, settings, monkeypatch, tmp_path):
     # Docker's client gives these to every container.
     proxies = {"default": {"httpProxy": "http://me:secret@localhost:9"}}
     (tmp_path / "config.json").write_text(json.dumps({"proxies": proxies}))
     monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
+    commits.assert_settings_are_kept(debian, settings)
+
+
+@pytest.mark.slow
+def test_it_gains_a_layer_and_nothing_else(device, engine, original, registry, monkeypatch):
+    tag, python = original
     before, new = engine.client.images.get(tag).attrs, f"{tag}-fixed"
     fix = ["fix", "--cc=12.0", "--cpu", f"--image={tag}"]
     assert "is the original" in tool(*fix, f"--tag={tag}", status=2).stderr
@@ -105,7 +108,7 @@ def test_it_gains_a_layer_and_nothing_else(
     assert after["RootFS"]["Layers"][:-1] == before["RootFS"]["Layers"]
     assert [after["Config"].get(key) for key in KEPT] == [before["Config"].get(key) for key in KEPT]
     assert (before["Config"]["Labels"] or {}).items() < after["Config"]["Labels"].items()
-    assert docker.shell(engine, new, "ls -A /media") == ""
+    assert docker.shell(engine, new, "ls /opt/tf-blackwell").split() == OUR_FILES
     if "my env" in python:
         assert docker.shell(engine, new, "find '/opt/my env' ! -user 4321") == ""
 

@@ -7,9 +7,11 @@ import subprocess
 
 import pytest
 
-from support import conda, docker, driver, processes
+from support import commits, conda, docker, driver, processes
+from tf_blackwell.engine.base import obtain_base
 from tf_blackwell.engine.builder import Builder
 from tf_blackwell.engine.client import connect
+from tf_blackwell.host.network import host_network
 from tf_blackwell.host.storage import scratch_dir
 
 pytestmark = pytest.mark.slow
@@ -41,6 +43,14 @@ def podman(tmp_path_factory):
             finally:
                 service.terminate()
         subprocess.run([*command, "rmi", "--all", "--force"], check=True, capture_output=True)
+
+
+@pytest.mark.parametrize("settings", commits.SETTINGS)
+def test_a_commit_keeps_the_settings(podman, spec, settings):
+    with connect() as engine:
+        commits.assert_settings_are_kept(
+            obtain_base(engine, spec.base, host_network()).image, settings
+        )
 
 
 def test_build_run_and_verify(cli, podman, matrix, repository, nvidia_smi):

@@ -101,9 +101,7 @@ def _fix_environment(
         click.echo(f"\n{project.lines_to_add(repair, wheel)}")
     click.echo(f"\n{summary.answer(report, bool(gpus))}")
     if not shows_details() and report.verdict != "failed":
-        click.echo(
-            "uv and new environments would undo this. --verbose has lines that prevent that."
-        )
+        click.echo("uv and new environments do not keep this. --verbose has lines that make them.")
     where = [f"--python={python.prefix}"] if named else []
     click.echo(f"To undo: {shlex.join(['tf-blackwell', 'fix', '--undo', *where])}")
     sys.exit(report.exit_code(cpu_was_asked_for=not gpus))

@@ -1,8 +1,8 @@
 """The engine's images and containers, through Docker's API, which Podman also serves."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TextIO
@@ -23,7 +23,7 @@ from tf_blackwell.core.errors import HostError
 from tf_blackwell.core.programs import NoAnswerError, each_within
 from tf_blackwell.engine.connection import API_TIMEOUT, new_client
 from tf_blackwell.engine.outcome import Outcome
-from tf_blackwell.engine.workshop import Workshop, container_options
+from tf_blackwell.engine.workshop import Workshop, create_container
 
 # Seconds. A pull or a push reports its progress all the while.
 _TRANSFER_SILENCE = 300
@@ -239,7 +239,7 @@ class Engine:
         """Yield an offline container in which to change a copy of an image."""
         config = self._client.images.get(image).attrs["Config"]
         with (
-            self._container(image, container_options(config, python)) as container,
+            _removed_afterwards(lambda: create_container(self._client, image, python)) as container,
             Workshop(self._client, container, config).running() as shop,
         ):
             yield shop
@@ -274,25 +274,31 @@ class Engine:
                 status = ending.json()["StatusCode"]
         return Outcome(status, stdout.decode(errors="replace"), stderr.decode(errors="replace"))
 
-    @contextmanager
-    def _container(self, image: str, options: Mapping[str, Any]) -> Iterator[Container]:
-        """Yield a container that removes itself when it ends, even if we are killed."""
-        container = None
-        try:
-            # The client would add the proxies in Docker's settings, and a commit would keep them.
-            container = self._client.containers.create(
-                image, network_mode="none", auto_remove=True, use_config_proxy=False, **options
+    def _container(
+        self, image: str, options: Mapping[str, Any]
+    ) -> AbstractContextManager[Container]:
+        """Return an offline container that removes itself when it ends, even if we are killed."""
+        return _removed_afterwards(
+            lambda: self._client.containers.create(
+                image, network_mode="none", auto_remove=True, **options
             )
-            yield container
+        )
+
+
+@contextmanager
+def _removed_afterwards(create: Callable[[], Container]) -> Iterator[Container]:
+    container = None
+    try:
+        yield (container := create())
+    except APIError as error:
+        raise RefusedError(error.explanation) from error
+    finally:
+        try:
+            if container:
+                container.remove(force=True, v=True)
         except APIError as error:
-            raise RefusedError(error.explanation) from error
-        finally:
-            try:
-                if container:
-                    container.remove(force=True, v=True)
-            except APIError as error:
-                if error.status_code not in (404, 409):  # It is gone, or going.
-                    raise
+            if error.status_code not in (404, 409):  # It is gone, or going.
+                raise
 
 
 def _gpu_options(gpus: GpuRequest | None) -> dict[str, Any]:

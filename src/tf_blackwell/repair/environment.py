@@ -21,6 +21,7 @@ from tf_blackwell.repair import project, summary
 from tf_blackwell.repair.plan import Repair
 from tf_blackwell.repair.supplies import Supplies
 from tf_blackwell.runtime.mend import files, migration, pin
+from tf_blackwell.runtime.mend.packages import STATE
 from tf_blackwell.runtime.mend.transaction import Transaction
 from tf_blackwell.runtime.selftest.report import Report
 
@@ -57,7 +58,7 @@ def describe(repair: Repair, transaction: Transaction, supplies: Supplies) -> It
     elif not transaction.pin.holds(line):
         yield f"Its pip.conf gains the constraint {line}."
     if repair.changes:
-        yield f"Its share/tf-blackwell keeps the old files, and {kept_wheels()} the new wheel."
+        yield f"The old files are kept in its {STATE}, and the new wheel in {kept_wheels()}."
     if repair.changes or supplies.must_compile:
         yield summary.cost(supplies.megabytes, supplies.seconds + _SECONDS_TO_INSTALL_AND_TEST)
 

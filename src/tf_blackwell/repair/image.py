@@ -10,7 +10,6 @@ from tf_blackwell.core.console import main_step
 from tf_blackwell.core.errors import HostError, InputError
 from tf_blackwell.engine.client import Engine, RefusedError
 from tf_blackwell.engine.outcome import Outcome
-from tf_blackwell.engine.workshop import SUPPLIES
 from tf_blackwell.host import python as pythons
 from tf_blackwell.host.python import Python
 from tf_blackwell.host.storage import link_tree, scratch_dir
@@ -24,6 +23,8 @@ from tf_blackwell.runtime.mend import pin, transaction
 from tf_blackwell.runtime.selftest.manifest import COMMAND, HOME, LABEL_PREFIX
 
 _SECONDS_TO_INSTALL_AND_TEST = 240
+# It is removed before the layer is saved.
+_SUPPLIES = PurePosixPath(HOME, "supplies")
 # The first line is the Python on PATH. An entrypoint often activates one of the others.
 _LIST_PYTHONS = """
 command -v python3 || command -v python || echo
@@ -84,11 +85,10 @@ def fixed_copy(
 ) -> tuple[str, str]:
     """Return the ID of the image with the repair as one more layer, and any obstacle to the pin."""
     python, (_, installation) = repair.python, supplies.fetch()
-    names = {key: Path(wheel).name for key, wheel in installation.wheels.items()}
-    sent = {PurePosixPath("wheels", names[k]): Path(w) for k, w in installation.wheels.items()}
-    sent[PurePosixPath("uv")] = Path(installation.uv)
-    wheels = {key: f"{SUPPLIES}/wheels/{name}" for key, name in names.items()}
-    inside = replace(installation, uv=f"{SUPPLIES}/uv", wheels=wheels)
+    places = {file: _SUPPLIES / Path(file).name for file in installation.wheels.values()}
+    wheels = {key: str(places[file]) for key, file in installation.wheels.items()}
+    inside = replace(installation, uv=str(_SUPPLIES / "uv"), wheels=wheels)
+    sent = {place: Path(file) for file, place in places.items()}
     install = [
         *self_test_command(python.executable, HOME, transaction.__name__),
         *map(str, (python.prefix, python.site, inside.to_json())),
@@ -97,15 +97,19 @@ def fixed_copy(
     with scratch_dir() as root, engine.workshop(image, python.executable) as shop:
         write_self_test(root, repair.manifest, python.executable)
         link_tree(supplies.self_test_packages(), root / HOME.relative_to("/") / "selftest")
-        shop.add(root)
-        shop.supply(sent)
+        shop.add(root, sent | {_SUPPLIES / "uv": Path(installation.uv)})
         main_step("Installing")
         # As the environment's owner, who can then go on installing there.
-        outcome = shop.run(install, python.owner)
-        if outcome.exit_code:
-            raise HostError(f"the installation in the container failed: {outcome.stderr.strip()}")
+        obstacle = _output(shop.run(install, python.owner))
+        _output(shop.run(["rm", "-r", str(_SUPPLIES)], "0:0"))
         main_step("Saving the new layer")
-        return shop.commit(_labels(repair, tag)), outcome.stdout.strip()
+        return shop.commit(_labels(repair, tag)), obstacle
+
+
+def _output(outcome: Outcome) -> str:
+    if outcome.exit_code:
+        raise HostError(f"the installation in the container failed: {outcome.stderr.strip()}")
+    return outcome.stdout.strip()
 
 
 def _labels(repair: Repair, tag: str) -> Mapping[str, str]:

@@ -91,8 +91,8 @@ def test_as_the_environments_pip(configure, tmp_path, settings):
         {"XDG_CONFIG_HOME/uv/uv.toml": "[[index]]\nurl = 'RIGHT'\ndefault = true"},
         {"XDG_CONFIG_DIRS/uv/uv.toml": "[pip]\nindex-url = 'RIGHT'"},
         {
-            "project/pyproject.toml": "[tool.uv]\nindex = [{url = 'WRONG', name = 'a', explicit = true},"
-            " {url = 'RIGHT'}]",
+            "project/pyproject.toml": "[tool.uv]\nindex = "
+            "[{url = 'WRONG', name = 'a', explicit = true}, {url = 'RIGHT'}]",
             "XDG_CONFIG_HOME/uv/uv.toml": "index-url = 'WRONG'",
         },
         {

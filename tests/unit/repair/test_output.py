@@ -43,6 +43,7 @@ def test_a_whole_fix_with_no_network_and_a_failed_test(prefix, tmp_path, monkeyp
     Supplies(repair).self_test_packages()
     plan = Locks(resources.MATRIX, load_matrix(resources.MATRIX)).plan_of_wheel(repair.spec)
     CachedToolchain(repair.spec.cuda_release, plan.assembler)
+    kernels = library([nvidia.generated()])
     (wheels := tmp_path / "wheels").mkdir()
     (prefix / "pip.conf").write_text(f"[install]\nno-index = yes\nfind-links = {wheels}\n")
     monkeypatch.delenv("PIP_FIND_LINKS", raising=False)
@@ -54,7 +55,7 @@ def test_a_whole_fix_with_no_network_and_a_failed_test(prefix, tmp_path, monkeyp
         r"pip download --no-deps .* tensorflow==2.30.0 nvidia-cuda-nvcc", missing.stdout
     )
 
-    packages.write_wheel(wheels, library([nvidia.generated()]), "2.30.0")
+    packages.write_wheel(wheels, kernels, "2.30.0")
     failed = offline(*fix)
     assert failed.returncode == 1, failed.stdout
     assert re.findall(r"(?m)^==> (\w+)", failed.stdout) == ["Downloading", "Installing", "Testing"]
@@ -110,7 +111,7 @@ def test_the_answer_says_what_was_tested_on_which_card():
         "Installed, but no GPU could be used. TensorFlow 2.21.0 passed 2 checks on CPU.\n"
         "RTX 5090 (12.0) was not tested: it is full"
     )
-    both = LABELS | {"kernels": "9.0=native,12.0=native"}
+    both = LABELS | {"compute-capabilities": "9.0,12.0", "kernels": "9.0=native,12.0=native"}
     assert "\n9.0: unverified" in answer(Run(CARD, passed), labels=both)
 
 
