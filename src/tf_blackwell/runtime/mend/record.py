@@ -24,7 +24,7 @@ class Entry:
 
     @classmethod
     def of(cls, packages: Packages, key: str, installed: str | None, backup: Path) -> "Entry":
-        """Return the entry for a package, given the backup of what it replaced."""
+        """Return the entry that format 1 stands for, which only the backup can tell."""
         before, count = packages.version(key, backup), count_files(backup)
         # The backup of an absent package is an empty folder.
         is_known = before or (backup.is_dir() and not count) or key.startswith(APART_KEY)

@@ -91,12 +91,13 @@ class Transaction:
         installation = replace(installation, brings={}, had_lock_file=had_lock_file)
         shared = self.packages.files_of_others(keys)
         try:
-            for key in keys:
-                (self._last / key).mkdir(parents=True)
-                own = self.packages.files_of(key)
-                files.link(own if undoable else own & shared, self._prefix, self._last / key)
             for key, wheel in installation.wheels.items():
                 installation.brings[key] = installer.files_in(wheel, self.packages)
+            for key in keys:
+                (self._last / key).mkdir(parents=True)
+                # With the files that are not its own, and that the wheel would overwrite.
+                own = self._files_with(key, installation.brings)
+                files.link(own if undoable else own & shared, self._prefix, self._last / key)
             self.state.mkdir(parents=True, exist_ok=True)
             files.write(self._pending, installation.to_json().encode())
             for key in installation.removed:
@@ -151,11 +152,12 @@ class Transaction:
             lost = [path for path in self.packages.files_in(last) & shared if not path.exists()]
             self.packages.restore(last, lost)
             # What the user has installed over an earlier fix is now what `undo` restores.
-            if earlier and self.packages.version(key, last) in (None, earlier.installed):
+            had = self.packages.version(key, last)
+            if earlier and had in (None, earlier.installed):
                 shutil.rmtree(last, ignore_errors=True)
                 entries[key] = replace(earlier, installed=version)
             else:
-                entries[key] = Entry.of(self.packages, key, version, last)
+                entries[key] = Entry(version, had, record.count_files(last))
         self.pin_tensorflow()
         files.write(self.state / "recipe", installation.recipe.encode())
         record.write(self._next, entries)
@@ -168,15 +170,19 @@ class Transaction:
             backup.replace(self.backups / backup.name)
         self._next.replace(self._record)
 
+    def _files_with(self, key: str, brings: Mapping[str, list[str]]) -> set[Path]:
+        """Return a package's files, and those that its new wheel brings."""
+        paths = (self.packages.folder_for(key) / name for name in brings.get(key, ()))
+        brought = (Path(os.path.normpath(path)) for path in paths)
+        return self.packages.files_of(key) | {path for path in brought if not path.is_dir()}
+
     def _put_back(
         self, backups: Path, ours: Mapping[str, str | None], brings: Mapping[str, list[str]]
     ) -> None:
         """Replace our version of each KEY with its backup, unless the user has replaced it."""
         others, present = self.packages.files_of_others(ours), {}
         for key, version in ours.items():
-            folder, saved = self.packages.folder_for(key), self.packages.files_in(backups / key)
-            brought = {Path(os.path.normpath(folder / name)) for name in brings.get(key, ())}
-            paths = self.packages.files_of(key) | brought
+            paths, saved = self._files_with(key, brings), self.packages.files_in(backups / key)
             known = {version, *self.packages.versions(key, backups / key)}
             if self.packages.versions(key) <= known and not is_overwritten(paths | saved, others):
                 present[key] = paths
