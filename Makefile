@@ -33,12 +33,13 @@ switch = $(if $(filter 1 y yes t true on,$(call answer,$(2))),$(1),$(if \
   $(filter-out 0 n no f false off,$(call answer,$(2))),$(error $(2) must be yes or no (or 1, true, \
   on; 0, false, off), not '$(call given,$(2))')))
 CPU_OPTION = $(call switch,--cpu,CPU)
+WHEEL_OPTIONS = $(call option,--wheel,$(call given,WHEEL)) $(call switch,--assemble,ASSEMBLE)
 UNDO_OPTION = $(call switch,--undo,UNDO)
 CONTAINER_OPTIONS = $(call option,--image,$(call given,IMAGE)) $(call option,--gpu,$(call given,GPU)) \
   $(CPU_OPTION) $(call switch,--tune,TUNE) $(call switch,--print,PRINT)
 IMAGE_ARGUMENT = $(if $(call given,IMAGE),-- $(call quoted,$(call given,IMAGE)))
 
-.PHONY: help setup fix build build-all run lab verify proof doctor publish wheel list lock outdated cache clean
+.PHONY: help setup fix build build-all run lab verify proof doctor publish sif wheel list lock outdated cache clean
 .PHONY: test unit test-source test-slow test-gpu bench lint format docs pins dist
 
 ## Using
@@ -47,15 +48,15 @@ help: ## Show this list
 	@awk -F ':.*## ' '/^## / { print (shown++ ? "\n" : "") substr($$0, 4) } \
 	  /^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
 
-fix: $(READY) ## Mend the active venv or conda environment: [CC=12.0] [DRY_RUN=1] [UNDO=1] [VERBOSE=1] [IMAGE=mine TAG=mine:fixed]
+fix: $(READY) ## Mend the active venv or conda environment: [CC=12.0] [DRY_RUN=1] [UNDO=1] [VERBOSE=1] [WHEEL=] [IMAGE=mine TAG=mine:fixed]
 	@$(BIN)/tf-blackwell fix $(if $(UNDO_OPTION),,$(call option,--cc,$(capabilities))) $(UNDO_OPTION) \
 	  $(call option,--python,$(call given,PY)) $(call switch,--dry-run,DRY_RUN) $(CPU_OPTION) \
-	  $(call switch,--verbose,VERBOSE) \
+	  $(call switch,--verbose,VERBOSE) $(WHEEL_OPTIONS) \
 	  $(call option,--image,$(call given,IMAGE)) $(call option,--tag,$(call given,TAG))
 
-build: $(READY) ## Build and test an image: [CC=12.0] [FLAVOR=dev,huggingface] [TF=2.21] [CUDA=12.9] [STRATEGY=source] [REFRESH=1]
+build: $(READY) ## Build and test an image: [CC=12.0] [FLAVOR=dev,huggingface] [TF=2.21] [CUDA=12.9] [REQUIREMENTS=file] [WHEEL=] [STRATEGY=source] [REFRESH=1]
 	$(BIN)/tf-blackwell build $(ROW_OPTIONS) $(call option,--flavor,$(call given,FLAVOR)) $(CPU_OPTION) \
-	  $(call switch,--refresh,REFRESH)
+	  $(call switch,--refresh,REFRESH) $(call option,--requirements,$(call given,REQUIREMENTS)) $(WHEEL_OPTIONS)
 
 build-all: $(READY) ## Build every row, and end with a table: [STRATEGY=retarget]
 	$(BIN)/tf-blackwell build --all $(ROW_OPTIONS) $(CPU_OPTION) $(call switch,--refresh,REFRESH)
@@ -80,7 +81,10 @@ publish: $(READY) ## Push a verified image: REGISTRY=HOST/PATH [IMAGE=tf-blackwe
 	$(BIN)/tf-blackwell publish $(MATRIX_OPTION) $(call option,--registry,$(call given,REGISTRY)) \
 	  $(call switch,--allow-unverified,UNVERIFIED) $(call switch,--sign,SIGN) $(IMAGE_ARGUMENT)
 
-wheel: $(READY) ## Write a wheel to dist/: [CC=12.0] [TF=2.21] [PY=3.11] [STRATEGY=source]
+sif: $(READY) ## Write tf-blackwell.sif, for Apptainer: [IMAGE=tf-blackwell]
+	$(BIN)/tf-blackwell sif $(IMAGE_ARGUMENT)
+
+wheel: $(READY) ## Write a wheel to dist/, which becomes an index: [CC=12.0] [TF=2.21] [PY=3.11] [STRATEGY=source]
 	$(BIN)/tf-blackwell wheel $(ROW_OPTIONS) $(call option,--python,$(call given,PY))
 
 list: $(READY) ## List the images in images.yaml
@@ -139,7 +143,7 @@ lint: $(DEV_READY) ## Run ruff, mypy, import-linter and shellcheck, and check th
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
-	$(BIN)/shellcheck --external-sources scripts/*.sh scripts/*/*.sh .github/scripts/*.sh .ci/run \
+	$(BIN)/shellcheck --external-sources scripts/*.sh scripts/*/*.sh .github/scripts/*.sh examples/*/*.sh .ci/run \
 	  tests/check-machine.sh tests/support/device/nvidia-smi
 	$(BIN)/tf-blackwell lock --check
 

@@ -9,7 +9,8 @@ for program in cc strip git; do
 done
 docker info >/dev/null 2>&1 || lack "a running Docker engine that this user may use, and its command"
 unshare --map-root-user --mount true 2>/dev/null ||
-    lack "user namespaces: \`unshare --map-root-user --mount true\` must work"
+    lack "user namespaces: \`unshare --map-root-user --mount true\` must work.
+    On Ubuntu 24.04, run \`sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0\`"
 if [ -n "$missing" ]; then
     echo "error: the tests need:$missing" >&2
     exit 1

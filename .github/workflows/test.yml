@@ -23,4 +23,6 @@ jobs:
       - run: sh .github/scripts/free-runner-disk.sh
       # The tests make their own Debian base where Docker Hub refuses the pull.
       - run: sudo apt-get update -qq && sudo apt-get install -qq debian-archive-keyring
+      # Ubuntu 24.04's AppArmor forbids the user namespaces that the tests need.
+      - run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -121,6 +122,19 @@ def test_a_folder_of_wheels_and_no_index(small, monkeypatch, tmp_path, closed_po
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path))
     assert "install-cuda" in docker.commands_run(finish(small)[0])
+
+
+@classic_is_slow
+def test_a_ready_made_wheel_on_the_index_is_taken(engine, small, monkeypatch, tmp_path):
+    made = processes.run("wheel", "small", "--matrix", small.matrix, "-o", tmp_path / "team")
+    assert made.returncode == 0, made.stderr
+    shutil.rmtree(cache_dir("image-parts"))
+    with servers.serve_folder(tmp_path / "team") as url:
+        monkeypatch.setenv("PIP_EXTRA_INDEX_URL", url)
+        log, image = finish(small)
+    assert ("ready-made from 127.0.0.1" in log, "Retargeting" in log) == (True, False)
+    assert "+sm120" in docker.shell(engine, image, "pip freeze --all | grep ^tensorflow")
+    assert "ready-made" not in finish(small, "--assemble")[0]
 
 
 def test_a_mirror_that_fails_inside_a_stage(small, monkeypatch, tmp_path):

@@ -8,11 +8,12 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 from uv import find_uv_bin
 
-from support import conda, environments, processes
+from support import conda, environments, processes, servers
 from support.environments import SITE, snapshot, uv
 from support.packages import CODE_LABEL
 from support.stand_in import NO_PTX, PROGRAMS, cards
@@ -54,12 +55,6 @@ class Environment:
     def assert_trains(self, device):
         run = self.on_stand_in(device, "train.py", "dense")
         assert (run.stdout, run.loads.keys()) == ("dense GPU XLA float32\n", {"native"})
-
-
-@pytest.fixture(scope="module", autouse=True)
-def remove_kept_wheels():
-    yield
-    shutil.rmtree(f"{os.environ['XDG_DATA_HOME']}/tf-blackwell", ignore_errors=True)
 
 
 def test_a_pip_venv_is_fixed_stays_fixed_and_is_restored(device, room, spec, locks):
@@ -118,7 +113,7 @@ def test_a_pip_venv_is_fixed_stays_fixed_and_is_restored(device, room, spec, loc
 
 
 @pytest.mark.slow
-def test_a_uv_project_keeps_the_fix_with_the_printed_lines(device, engine, image, room):
+def test_a_uv_project_keeps_the_fix_with_the_printed_lines(device, room):
     (project := room / "project").mkdir()
     head = '[project]\nname = "mine"\nversion = "1"\n'
     needs = 'requires-python = "==3.11.*"\ndependencies = ["tensorflow[and-cuda]==2.21.0"]'
@@ -133,32 +128,51 @@ def test_a_uv_project_keeps_the_fix_with_the_printed_lines(device, engine, image
     uv("sync", "--reinstall-package=tensorflow", cwd=project)
     assert "[fix-replaced]" in venv.run(*FIX[:-1], "doctor", status=None)
 
-    requirements, toml = re.search(
-        r"(?s)# requirements.txt\n(.*?)\n\n# pyproject.toml, for uv\n\[project\]\n(.*?\}\n)",
+    command, requirements, toml = re.search(
+        r"(?s)  (tf-blackwell wheel [^\n]*)\n.*# requirements.txt\n(.*?)\n\n# pyproject.toml, for uv\n"
+        r"\[project\]\n(.*?\}\n)",
         printed,
     ).groups()
+    assert str(Path.home()) not in requirements + toml
+    venv.run(*FIX[:-1], *shlex.split(command)[1:], cwd=project)
     (project / "pyproject.toml").write_text(head + toml)
     uv("add", "tf-keras", cwd=project)
     assert venv.tensorflow() == OURS
     venv.assert_trains(device)
 
-    (room / "requirements.txt").write_text(f"{requirements}\ntf-keras\n")
+    (project / "requirements.txt").write_text(f"{requirements}\ntf-keras\n")
     other = environments.create(room / "other")
-    by_pip = environments.pip(other, "install", "--dry-run", "-r", room / "requirements.txt")
+    by_pip = environments.pip(other, "install", "--dry-run", "-r", project / "requirements.txt")
     assert f"tensorflow-{OURS}" in by_pip.stdout.splitlines()[-1], by_pip.stderr
 
-    # The same project inside our image, which `run` gives the wheel at the same path.
+    # The lock holds in another place, as it does in a colleague's checkout.
     shutil.rmtree(project / ".venv")
-    cache = uv("cache", "dir").strip()
-    mounts = [f"--volume={find_uv_bin()}:/usr/local/bin/uv", f"--volume={cache}:{cache}"]
-    inside = ["uv", "run", "--frozen", "--offline", f"--cache-dir={cache}", "--link-mode=symlink"]
-    version = "import tensorflow as tf; print(tf.__file__, tf.sysconfig.get_build_info())"
-    run = [*FIX[:-1], "run", "--cpu", f"--image={image}", *mounts, *inside, "python", "-c", version]
-    try:
-        said = venv.run(*run, cwd=project, stdin=subprocess.DEVNULL).splitlines()[-1]
-    finally:
-        engine.client.volumes.get(os.environ["TF_BLACKWELL_VOLUME"]).remove()
-    assert (said.startswith("/workspace/.venv/"), "sm_120" in said) == (True, True)
+    uv("sync", "--locked", cwd=(moved := project.rename(room / "elsewhere")))
+    assert Environment(moved / ".venv").tensorflow() == OURS
+
+
+@pytest.mark.slow
+def test_a_served_folder_gives_a_tensorflow_that_trains_without_this_tool(device, room):
+    with servers.serve_folder(room / "dist") as url:
+        wheel = ["wheel", "--cc=12.0", "--python=3.11", f"--output={room}/dist", f"--url={url}"]
+        printed = processes.run(*wheel).stderr
+        subprocess.run([sys.executable, "-m", "venv", room / "venv"], check=True)
+        venv, index = Environment(room / "venv"), f"--extra-index-url={url}"
+        venv.run("pip", "install", "--no-compile", "tensorflow[and-cuda]==2.21.0", index)
+        venv.assert_trains(device)
+        (room / "frozen.txt").write_text(venv.run("pip", "freeze"))
+        other = environments.create(room / "other")
+        again = environments.pip(other, "install", "--dry-run", index, f"-r{room}/frozen.txt")
+        assert f"tensorflow-{OURS}" in again.stdout.splitlines()[-1], again.stderr
+
+        fixed = venv.fix()
+        assert ("no package needs to change" in fixed, "Compiling" in fixed) == (True, False)
+        shutil.rmtree(venv.prefix)
+
+        toml = re.search(r"(?s)\[project\]\n(.*?\}\n)", printed)[1]
+        (room / "pyproject.toml").write_text(f'[project]\nname = "mine"\nversion = "1"\n{toml}')
+        uv("sync", f"--python={sys._base_executable}", cwd=room)
+        Environment(room / ".venv").assert_trains(device)
 
 
 @pytest.mark.slow
@@ -193,7 +207,7 @@ def test_python_3_12_with_no_network_from_the_folder_that_it_asks_for(device, ro
     base = conda.install("python=3.12") / "bin/python"
     subprocess.run([base, "-m", "venv", room / "venv"], check=True)
     venv, wheels = Environment(room / "venv"), room / "wheels"
-    uv("pip", "install", f"--python={venv.python}", "tensorflow[and-cuda]==2.21.0")
+    uv("pip", "install", f"--python={venv.python}", "tensorflow[and-cuda]==2.21.0", "numpy>=2.6")
     for folder in (wheels, room / "cache"):
         folder.mkdir()
     (room / "cache/cubins").symlink_to(cache_dir("cubins"))
@@ -202,10 +216,12 @@ def test_python_3_12_with_no_network_from_the_folder_that_it_asks_for(device, ro
     offline["TF_BLACKWELL_CACHE"] = str(room / "cache")
     fix = ["unshare", "--map-root-user", "--net", *FIX, "--cc=12.0", "--cpu"]
 
-    venv.variables = offline
-    download = shlex.split(venv.run(*fix, status=3).splitlines()[-1])
-    venv.variables = online
-    venv.run(*download, cwd=wheels)
+    # It first lacks a NumPy that TensorFlow can import, and then the rest.
+    for _ in range(2):
+        venv.variables = offline
+        download = shlex.split(venv.run(*fix, status=3).splitlines()[-1])
+        venv.variables = online
+        venv.run(*download, cwd=wheels)
     venv.variables = offline
     assert "Fixed, but not tested on a GPU" in venv.run(*fix)
     venv.assert_trains(device)

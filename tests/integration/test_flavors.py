@@ -4,12 +4,14 @@ import re
 import shutil
 import subprocess
 import uuid
+from functools import partial
 
 import pytest
 import requests
 from requests.adapters import HTTPAdapter, Retry
 
 from support import docker, servers
+from tf_blackwell.core.logs import diagnose_message
 from tf_blackwell.host import resources
 
 
@@ -34,6 +36,19 @@ def test_huggingface_trains_a_t5_and_shares_the_heavy_layers(engine, image, hugg
     flavor, result = huggingface
     assert re.search(r"^t5 +passed", result.stderr, re.MULTILINE)
     assert_shares_the_heavy_layers(engine, image, flavor)
+
+
+def test_tensorflow_keras_may_be_imported_before_transformers(engine, huggingface):
+    program = (
+        "from tensorflow.keras import mixed_precision, optimizers; import transformers as t;"
+        "mixed_precision.set_global_policy('mixed_bfloat16');"
+        "model = t.TFBertModel(t.BertConfig(num_hidden_layers=1));"
+        "model.compile(optimizers.Adam()); print(model.compute_dtype)"
+    )
+    run = partial(engine.run, huggingface[0], ["python", "-c", program])
+    assert run().stdout == "bfloat16\n"
+    without = run(environment={"TF_USE_LEGACY_KERAS": ""}).stderr
+    assert [found.id for found in diagnose_message(without)] == ["mixed-keras-versions"]
 
 
 @pytest.mark.slow

@@ -4,14 +4,16 @@ import os
 import pty
 import re
 import signal
+import ssl
 import subprocess
 import sys
 
 import pytest
 import requests
+import trustme
 from requests.adapters import HTTPAdapter, Retry
 
-from support import docker, stand_in
+from support import docker, servers, stand_in
 from tf_blackwell.engine import volume
 from tf_blackwell.host import resources
 
@@ -89,6 +91,46 @@ def test_a_volume_at_the_usual_keras_folder_stays_in_use(run, project):
     program = "import os; print(os.environ.get('KERAS_HOME'))"
     (mine := project.parent / "keras").mkdir()
     assert run(f"--volume={mine}:/home/tf/.keras", "python", "-c", program).stdout == "None\n"
+
+
+def test_a_download_goes_through_this_machines_proxy_and_certificates(run, tmp_path):
+    authority, certificate, asked = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), []
+    authority.issue_cert("127.0.0.1").configure_cert(certificate)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+
+    def answer(_method, path, _body):
+        asked.append(path)
+        return 200, {}, b""
+
+    with servers.serve(answer) as proxy, servers.serve(answer, certificate=certificate) as port:
+        variables = {name: v for name, v in os.environ.items() if "_proxy" not in name.lower()}
+        variables |= {"HTTP_PROXY": f"http://127.0.0.1:{proxy}", "PIP_CERT": f"{tmp_path}/ca.pem"}
+        urls = ["http://data.test/a", f"https://127.0.0.1:{port}/b"]
+        program = f"import requests, urllib.request as u; [(u.urlopen(x), requests.get(x)) for x in {urls}]"
+        result = run("python", "-c", program, env=variables)
+    assert asked == [urls[0], urls[0], "/b", "/b"], result.stderr
+
+
+def test_a_command_is_not_given_to_an_images_own_entrypoint(engine, debian, repository, run):
+    image = f"{repository}:entrypoint"
+    engine.tag(docker.derive(f'FROM {debian}\nENTRYPOINT ["echo", "own"]'), image)
+    assert run(f"--image={image}", "echo", "mine").stdout == "mine\n"
+    assert run(f"--image={image}", "--keep-entrypoint", "mine").stdout == "own mine\n"
+    assert run(f"--image={image}").stdout == "own\n"
+
+
+def test_a_folders_requirements_are_built_and_then_run_there(engine, image, matrix, project):
+    (project / "requirements.txt").write_text("tensorflow[and-cuda]>=2.20\ntomli-w\n")
+    latest = engine.find(image).id
+    built = docker.build("--matrix", matrix, "--cc=12.0", "-r", project / "requirements.txt")
+    assert (built.stderr.endswith(" run python train.py\n"), engine.find(image).id) == (
+        True,
+        latest,
+    )
+    command = [*TOOL, "run", "--cpu", "python", "-c", "import tomli_w"]
+    subprocess.run(command, stdin=subprocess.DEVNULL, check=True)
+    elsewhere = subprocess.run([*command[:-3], "--print"], cwd="/", capture_output=True, text=True)
+    assert ":project-" not in elsewhere.stdout
 
 
 def test_a_closed_input_is_an_empty_one(run):

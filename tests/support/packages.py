@@ -10,7 +10,7 @@ from itertools import chain
 from tf_blackwell import __version__
 from tf_blackwell.matrix.catalog import catalog
 from tf_blackwell.runtime.startup.at_import import flags
-from tf_blackwell.wheels.retarget import recipe_digest
+from tf_blackwell.wheels.label import recipe_digest
 
 # What this checkout adds to a retargeted wheel's version, after the GPUs and CUDA.
 CODE_LABEL = f".tfb.{__version__}.h{recipe_digest()[:7]}"

@@ -5,7 +5,8 @@ import socket
 import threading
 import time
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from functools import partial
+from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 from tf_blackwell.host.network import host_network
 
@@ -59,6 +60,23 @@ def serve(answer, *, private=False, certificate=None):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
             yield server.server_port
+        finally:
+            server.shutdown()
+
+
+@contextmanager
+def serve_folder(folder, asked=None):
+    """Yields the URL of a plain static server. `asked` gets each path."""
+
+    class Handler(SimpleHTTPRequestHandler):
+        def log_message(self, *_):
+            if asked is not None:
+                asked.append(self.path)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=folder)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()
 

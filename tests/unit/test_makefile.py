@@ -44,6 +44,12 @@ def test_the_environment_gives_a_capability_but_a_compiler_is_left_alone(make):
 
 
 def test_other_variables(make):
+    assert make("build", "REQUIREMENTS=my r.txt", "WHEEL=a.whl")[0] == [
+        "build",
+        "--requirements=my r.txt",
+        "--wheel=a.whl",
+    ]
+    assert make("fix", "VERBOSE=1", "ASSEMBLE=1")[0] == ["fix", "--verbose", "--assemble"]
     assert make("verify", "SPEED=1")[0] == ["verify", "--speed"]
     assert make("run", "TUNE=yes")[0] == ["run", "--tune"]
     assert make("build", "TF=2.20", "CUDA=12.8", "CPU=1", "MATRIX=my rows.yaml")[0] == [

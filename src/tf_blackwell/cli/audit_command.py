@@ -47,7 +47,7 @@ def command(
 
 def _wheels_in(folder: Path) -> list[str]:
     """Return the TensorFlow wheels in a folder such as dist/, which has no installed package."""
-    if not folder.is_dir() or (folder / "tensorflow").is_dir():
+    if not folder.is_dir() or (folder / "tensorflow/__init__.py").exists():
         return []
     names = re.compile(r"(tensorflow|tf_nightly)(_cpu|_gpu)?-.*\.whl")
     return sorted(str(path) for path in folder.iterdir() if names.fullmatch(path.name))

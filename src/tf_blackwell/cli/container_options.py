@@ -13,7 +13,9 @@ import click
 
 from tf_blackwell.core.errors import HostError, InputError
 from tf_blackwell.engine.client import Engine, connect
-from tf_blackwell.images.running import options_for
+from tf_blackwell.images import downloads
+from tf_blackwell.images.running import entrypoint_options, options_for
+from tf_blackwell.images.verification import local_image
 from tf_blackwell.runtime.startup.at_import.settings import TUNE
 
 _OPTIONS = (
@@ -24,6 +26,7 @@ _OPTIONS = (
     click.option("-e", "--env", multiple=True, metavar="NAME[=VALUE]", help="Set a variable."),
     click.option("-v", "--volume", multiple=True, metavar="FROM:TO", help="Mount another folder."),
     click.option("-p", "--publish", multiple=True, metavar="PORTS", help="Publish a port."),
+    click.option("--keep-entrypoint", is_flag=True, help="Give the command to the image's own."),
     click.option("--print", "only_print", is_flag=True, help="Print the line, and run nothing."),
 )
 
@@ -39,6 +42,7 @@ class Container:
     env: Sequence[str]
     volume: Sequence[str]
     publish: Sequence[str]
+    keep_entrypoint: bool
     only_print: bool
 
     def line(
@@ -54,6 +58,10 @@ class Container:
         with connect() as engine:
             image = choose_image(engine, self.image)
             line = options_for(engine, image, None if self.cpu else self.gpus, terminal)
+            variables_of_image = local_image(engine, image).variables
+            line += downloads.options(engine.facts, variables_of_image, bool(self.publish))
+            if command and not self.keep_entrypoint:
+                line += entrypoint_options(engine, image)
         variables = [f"{TUNE}=1"] * self.tune + [*self.env]
         own = {"env": variables, "volume": self.volume, "publish": self.publish}
         line += [*options, *(f"--{name}={value}" for name in own for value in own[name])]

@@ -2,7 +2,9 @@ import os
 import platform
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
 
 import click
 
@@ -15,10 +17,15 @@ from tf_blackwell.host import python as pythons
 from tf_blackwell.matrix.fit import capabilities_of, supported
 from tf_blackwell.repair import refusals
 
+if TYPE_CHECKING:
+    from tf_blackwell.repair.plan import Repair
+
 
 @click.command()
 @click.option("--python", metavar="PATH", help="Whose TensorFlow. Default: the active one's.")
 @options.capabilities("Compute capabilities. Default: this machine's GPUs.")
+@options.wheel
+@options.assemble
 @click.option("--dry-run", is_flag=True, help="Say what would change, and stop.")
 @click.option("--undo", is_flag=True, help="Restore the packages and settings from before the fix.")
 @click.option("--retest", is_flag=True, help="Run the self-test even if nothing has changed.")
@@ -29,6 +36,8 @@ from tf_blackwell.repair import refusals
 def command(
     python: str | None,
     capabilities: tuple[Capability, ...],
+    wheel: str | None,
+    assemble: bool,
     dry_run: bool,
     undo: bool,
     retest: bool,
@@ -42,8 +51,10 @@ def command(
     refusals.check_platform(sys.platform, platform.machine())
     if bool(image) != bool(tag):
         raise InputError("--image and --tag go together: the original stays as it is")
-    if undo and (image or capabilities or retest):
+    if undo and (image or capabilities or retest or wheel or assemble):
         raise InputError("--undo takes only --python, --dry-run and --verbose")
+    if wheel and assemble:
+        raise InputError("--wheel cannot go with --assemble")
     click.get_current_context().with_resource(details_hidden(not verbose))
     if undo:
         _undo(python, dry_run)
@@ -54,10 +65,20 @@ def command(
             "this machine has no GPU to go by. Name one with --cc, such as 12.0 for RTX 50 cards. "
             "If it should have one, `tf-blackwell doctor` names the cause"
         )
+    from tf_blackwell.locks import prebuilt
+    from tf_blackwell.repair.plan import plan_repair
+
+    plan = partial(
+        plan_repair,
+        gpus=capabilities,
+        driver=gpus[0].driver if gpus else None,
+        wheel=prebuilt.named(wheel) if wheel else None,
+        assemble=assemble,
+    )
     if image and tag:
-        _fix_image(image, tag, python, capabilities, gpus, dry_run)
+        _fix_image(image, tag, python, partial(plan, is_here=False), gpus, dry_run)
     else:
-        _fix_environment(python, capabilities, gpus, dry_run, retest)
+        _fix_environment(python, plan, gpus, dry_run, retest)
 
 
 def _environment(named: str | None) -> pythons.Python:
@@ -80,25 +101,24 @@ def _environment(named: str | None) -> pythons.Python:
 
 def _fix_environment(
     named: str | None,
-    capabilities: Sequence[Capability],
+    plan: Callable[[pythons.Python], "Repair"],
     gpus: Sequence[Gpu],
     dry_run: bool,
     retest: bool,
 ) -> None:
-    from tf_blackwell.repair import environment, project, summary
-    from tf_blackwell.repair.plan import plan_repair
+    from tf_blackwell.repair import environment, summary
     from tf_blackwell.repair.supplies import Supplies
 
     with environment.opened(_environment(named), dry_run) as (python, transaction):
-        repair = plan_repair(python, capabilities, gpus[0].driver if gpus else None)
-        supplies = Supplies(repair, project.kept_wheel(repair))
+        repair = plan(python)
+        supplies = Supplies(repair)
         click.echo("\n".join(environment.describe(repair, transaction, supplies)))
         if dry_run:
             return
-        wheel = environment.install(repair, transaction, supplies)
+        environment.install(repair, transaction, supplies)
         report = environment.self_test(repair, transaction, supplies, gpus, retest)
     if shows_details():
-        click.echo(f"\n{project.lines_to_add(repair, wheel)}")
+        click.echo(f"\n{_lines_for_project(repair)}")
     click.echo(f"\n{summary.answer(report, bool(gpus))}")
     if not shows_details() and report.verdict != "failed":
         click.echo("uv and new environments do not keep this. --verbose has lines that make them.")
@@ -107,12 +127,27 @@ def _fix_environment(
     sys.exit(report.exit_code(cpu_was_asked_for=not gpus))
 
 
+def _lines_for_project(repair: "Repair") -> str:
+    from tf_blackwell.publishing.project_lines import for_pip_and_uv
+    from tf_blackwell.repair import project
+
+    lines = ["For uv and new environments, put these lines in place of your own for tensorflow."]
+    if command := project.wheel_command(repair):
+        lines.append(f"They need the folder that this writes. Share it, or serve it:\n  {command}")
+    if any(choice.apart for choice in repair.libraries):
+        lines.append("They leave out the libraries that were added for TensorFlow alone.")
+    address = project.FOLDER if command else None
+    return "\n".join(
+        [*lines, "", for_pip_and_uv(project.requirements(repair), repair.spec.python, address)]
+    )
+
+
 def _undo(named: str | None, dry_run: bool) -> None:
     from tf_blackwell.repair import environment, summary
     from tf_blackwell.repair.undo import plan_undo
 
     with environment.opened(_environment(named), dry_run) as (python, transaction):
-        if not transaction.entries():
+        if not transaction.is_fixed:
             click.echo(f"{python.prefix} has no fix to undo.")
             return
         undo = plan_undo(python, transaction)
@@ -131,7 +166,7 @@ def _fix_image(
     name: str,
     tag: str,
     python: str | None,
-    capabilities: Sequence[Capability],
+    plan: Callable[[pythons.Python], "Repair"],
     gpus: Sequence[Gpu],
     dry_run: bool,
 ) -> None:
@@ -140,13 +175,12 @@ def _fix_image(
     from tf_blackwell.images import reports
     from tf_blackwell.images.verification import verify
     from tf_blackwell.repair import image, summary
-    from tf_blackwell.repair.plan import plan_repair
     from tf_blackwell.repair.supplies import Supplies
 
     with connect() as engine:
         original, tag = image.check_names(engine, name, tag)
         found = image.find_python(engine, original, python)
-        repair = plan_repair(found, capabilities, gpus[0].driver if gpus else None)
+        repair = plan(found)
         supplies = Supplies(repair)
         click.echo("\n".join(image.describe(repair, supplies)))
         if dry_run:

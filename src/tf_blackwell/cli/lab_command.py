@@ -8,6 +8,7 @@ import click
 from tf_blackwell.cli.container_options import Container, container_options
 from tf_blackwell.core.console import say
 from tf_blackwell.core.errors import HostError
+from tf_blackwell.images.downloads import HOST_NETWORK
 from tf_blackwell.images.running import image_for_lab
 
 _LOOPBACK = "127.0.0.1"
@@ -20,9 +21,13 @@ def command(port: int | None, container: Container) -> None:
     """Serve JupyterLab on loopback, with this folder, the GPUs and the cache volume."""
     port = _free(range(port, port + 1) if port else range(8888, 8988))
     # By name, because anyone can read a command line. If it is unset, Jupyter makes a token.
-    options = [f"--publish={_LOOPBACK}:{port}:{port}", "--env=JUPYTER_TOKEN"]
-    jupyter = ["jupyter", "lab", "--ip=0.0.0.0", f"--port={port}", "--no-browser", "--allow-root"]
+    options = [published := f"--publish={_LOOPBACK}:{port}:{port}", "--env=JUPYTER_TOKEN"]
+    jupyter = ["jupyter", "lab", f"--port={port}", "--no-browser", "--allow-root"]
     line = container.line(image_for_lab, jupyter, options)
+    # On the host's network, every address of the container's is one of this machine's.
+    if is_on_host := HOST_NETWORK in line:
+        line.remove(published)
+    line.append(f"--ip={_LOOPBACK if is_on_host else '0.0.0.0'}")
     if not container.only_print:
         token = os.environ["JUPYTER_TOKEN"] = secrets.token_hex(24)
         say(f"JupyterLab is starting at http://{_LOOPBACK}:{port}/lab?token={token}")

@@ -88,4 +88,6 @@ flavor = click.option(
 )
 tensorflow = click.option("--tf", "tensorflow", metavar="VERSION", help="A TensorFlow version.")
 cuda = click.option("--cuda", metavar="VERSION", help="A CUDA version.")
+wheel = click.option("--wheel", metavar="PATH|URL", help="Take TensorFlow from this wheel.")
+assemble = click.option("--assemble", is_flag=True, help="Look for no ready-made wheel.")
 wheel_folder = output("Where the wheel goes.", "dist")

@@ -56,13 +56,17 @@ def shows_details() -> bool:
     return not _details_hidden[-1]
 
 
+def note(message: str) -> None:
+    if shows_details():
+        say(message)
+
+
 def main_step(message: str) -> None:
     say(f"==> {message}")
 
 
 def step(message: str) -> None:
-    if shows_details():
-        main_step(message)
+    note(f"==> {message}")
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:

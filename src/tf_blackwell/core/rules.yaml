@@ -655,6 +655,20 @@ keras3-with-transformers:
     - install the backwards-compatible tf-keras package
     - No module named 'tf_keras'
 
+mixed-keras-versions:
+  title: The program mixes Keras 3 with Keras 2, which is the package tf-keras
+  cause: >-
+    transformers uses Keras 2, and `tensorflow.keras` is Keras 3 if it is imported first. A model of
+    one refuses the other's optimizer, and silently ignores its mixed-precision policy.
+  fix: >-
+    Set `TF_USE_LEGACY_KERAS=1` before Python starts, as the `huggingface` flavor does. Import from
+    `tensorflow.keras` or `tf_keras`, and not from `keras`.
+  signs:
+    - "Could not interpret optimizer identifier: <keras.src.optimizers"
+    - "Could not interpret optimizer identifier: <tf_keras.src.optimizers"
+  symptoms:
+    - Could not interpret optimizer identifier & transformers
+
 # A crash that no other rule explains. clues.py has the lines that show one.
 unknown-failure:
   title: The program failed, and doctor does not know why

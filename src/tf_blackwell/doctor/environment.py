@@ -1,5 +1,6 @@
 """Examines the TensorFlow in the user's own Python, without importing it."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -114,3 +115,5 @@ def _transformers(found: Environment) -> Iterator[Finding]:
     elif versions.series(found.packages.get("tf-keras", "")) != versions.series(found.tensorflow):
         evidence = f"tf-keras is {found.packages.get('tf-keras', 'not installed')}"
         yield finding("keras3-with-transformers", evidence, "warning")
+    elif os.environ.get("TF_USE_LEGACY_KERAS") not in ("1", "true", "True"):
+        yield finding("mixed-keras-versions", "TF_USE_LEGACY_KERAS is not 1", "warning")

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import itemgetter
+from pathlib import Path
 from typing import Any, TextIO
 
 import docker
@@ -57,8 +59,8 @@ class Image:
     id: str
     labels: Mapping[str, str]
     created: str
-    # The names of those that it sets.
-    variables: frozenset[str] = field(default=frozenset(), repr=False)
+    variables: Mapping[str, str] = field(default_factory=dict, repr=False)
+    entrypoint: Sequence[str] = field(default=(), repr=False)
 
 
 @dataclass(frozen=True)
@@ -111,8 +113,10 @@ class Engine:
             found = self._client.images.get(image)
         except NotFound:
             return None
-        names = (line.partition("=")[0] for line in found.attrs["Config"].get("Env") or [])
-        return Image(str(found.id), found.labels, found.attrs["Created"], frozenset(names))
+        config = found.attrs["Config"]
+        variables = dict(line.partition("=")[::2] for line in config.get("Env") or [])
+        entrypoint = [word for word in config.get("Entrypoint") or [] if word]
+        return Image(str(found.id), found.labels, found.attrs["Created"], variables, entrypoint)
 
     def has(self, image: str) -> bool:
         return self.find(image) is not None
@@ -120,6 +124,18 @@ class Engine:
     def labelled(self, label: str) -> list[Mapping[str, str]]:
         """Return all the labels of each local image that has this one."""
         return [image["Labels"] for image in self._client.api.images(filters={"label": label})]
+
+    def tags(self, label: str) -> list[str]:
+        """Return the names of the local images that have this label, the newest first."""
+        images = sorted(
+            self._client.api.images(filters={"label": label}), key=itemgetter("Created")
+        )
+        return [name for image in reversed(images) for name in image["RepoTags"] or []]
+
+    def save(self, image: str, archive: Path) -> None:
+        """Write an image as `docker save` does."""
+        with archive.open("wb") as file:
+            file.writelines(self._client.api.get_image(image))
 
     def newest(self, label: str) -> str | None:
         """Return the ID of the last image to be made with this label."""

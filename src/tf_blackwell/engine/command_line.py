@@ -10,10 +10,11 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
+import platformdirs
+
 from tf_blackwell.core.gpus import is_wsl
 from tf_blackwell.engine import volume
 from tf_blackwell.engine.client import EngineFacts, GpuRequest
-from tf_blackwell.host.storage import kept_wheels
 
 WORKSPACE = "/workspace"
 
@@ -24,6 +25,8 @@ def run_line(
     """Return the line up to the user's own options and the image."""
     # Docker's command is the one that follows DOCKER_HOST to Podman's socket.
     by_podman = facts.podman and not (os.environ.get("DOCKER_HOST") and shutil.which("docker"))
+    # The lines that `fix` 0.6.0 printed for a project name a wheel here, by its full path.
+    wheels = platformdirs.user_data_path("tf-blackwell") / "wheels"
     return [
         *("podman" if by_podman else "docker", "run", "--rm", "-it" if terminal else "-i"),
         # A container's first process would ignore Ctrl-C and `docker stop`.
@@ -34,11 +37,10 @@ def run_line(
         *(["--security-opt=label=disable"] if facts.podman or facts.selinux else []),
         # NCCL and data loaders share memory, and Docker allows only 64 MB.
         "--shm-size=1g",
-        _bind(folder, Path(WORKSPACE)),
+        bind(folder, WORKSPACE),
         f"--workdir={WORKSPACE}",
         f"--volume={volume.name()}:{volume.TARGET}",
-        # A project names the wheel that `fix` kept by its path.
-        *(_bind(wheels, wheels, "readonly") for wheels in [kept_wheels()] if wheels.is_dir()),
+        *([bind(wheels, str(wheels), "readonly")] if wheels.is_dir() else []),
     ]
 
 
@@ -65,7 +67,7 @@ def _user_options(facts: EngineFacts, folder: Path) -> list[str]:
     return [f"--user={user}:{group}", *([f"--group-add={status.st_gid}"] if shared else [])]
 
 
-def _bind(source: Path, target: Path, *more: str) -> str:
+def bind(source: Path, target: str, *more: str) -> str:
     return f"--mount={_fields(['type=bind', f'source={source}', f'target={target}', *more])}"
 
 

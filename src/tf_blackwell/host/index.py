@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -26,6 +26,7 @@ _USED = {
 _OTHER_NAMES = {"default-timeout": "timeout", "pypi-url": "index-url"}
 _SECTIONS = ("global", "download", "install", pip_config.VARIABLES)  # in rising precedence
 _chosen_prefixes: list[Path] = []
+_added: list[Mapping[str, str]] = []
 
 
 @contextmanager
@@ -36,6 +37,16 @@ def of_environment(prefix: Path) -> Iterator[None]:
         yield
     finally:
         _chosen_prefixes.pop()
+
+
+@contextmanager
+def with_options(options: Mapping[str, str]) -> Iterator[None]:
+    """Within the block, add the options of a requirements file to the settings, as pip does."""
+    _added.append(options)
+    try:
+        yield
+    finally:
+        _added.pop()
 
 
 def settings() -> dict[str, str]:
@@ -50,6 +61,9 @@ def settings() -> dict[str, str]:
         if of_uv.keys() & _CHOICE_OF_INDEX:
             found = {key: value for key, value in found.items() if key not in _CHOICE_OF_INDEX}
         found |= {key: f"{value} {found.get(key, '')}".strip() for key, value in of_uv.items()}
+    for key, value in (_added[-1] if _added else {}).items():
+        is_list = key not in ("index-url", "no-index")
+        found[key] = f"{found.get(key, '')} {value}".strip() if is_list else value
     # pip passes over a folder of links that is not there, and uv would fail.
     links = found.pop("find-links", "").split()
     if links := [url for url in links if not (path := local_path(url)) or path.exists()]:
@@ -59,6 +73,13 @@ def settings() -> dict[str, str]:
             if not local_path(url):
                 keep_private(url, name)
     return found
+
+
+def only(setting: str, url: str) -> dict[str, str]:
+    """Return the settings with one index, or one folder or page of links, in place of all."""
+    others = {k: v for k, v in settings().items() if k not in {*SOURCES, *_CHOICE_OF_INDEX}}
+    is_links = setting == "find-links"
+    return others | ({"no-index": "true", "find-links": url} if is_links else {"index-url": url})
 
 
 def local_path(url: str) -> Path | None:

@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 import ssl
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import quote, urlsplit
@@ -119,18 +119,22 @@ def host_network() -> Network:
     pip = {key: settings[key] for key in _PIP_KEYS if key in settings}
     for key in pip.keys() & index.SOURCES:
         pip[key] = " ".join(map(_with_netrc_login, pip[key].split()))
-    bundles = [settings.get("cert"), *map(os.environ.get, _CA_VARIABLES)]
-    bundle = next(filter(None, bundles), ssl.get_default_verify_paths().cafile)
     return Network(
         pip=pip,
-        proxies=_proxies(),
-        ca_bundle=_certificate_file(bundle),
+        proxies=proxies(),
+        ca_bundle=ca_bundle(settings),
         client_certificate=_certificate_file(settings.get("client-cert")),
         debian_mirror=_mirror("DEBIAN_MIRROR", "Debian", DEFAULT_DEBIAN_MIRROR),
         debian_security_mirror=_mirror(
             "DEBIAN_SECURITY_MIRROR", "Debian-Security", DEFAULT_SECURITY_MIRROR
         ),
     )
+
+
+def ca_bundle(settings: Mapping[str, str]) -> Path | None:
+    """Return the certificates that pip's settings or this machine trust."""
+    bundles = [settings.get("cert"), *map(os.environ.get, _CA_VARIABLES)]
+    return _certificate_file(next(filter(None, bundles), ssl.get_default_verify_paths().cafile))
 
 
 def _with_netrc_login(url: str) -> str:
@@ -151,15 +155,15 @@ def _certificate_file(name: str | None) -> Path | None:
     return path
 
 
-def _proxies() -> dict[str, str]:
-    proxies = {}
+def proxies() -> dict[str, str]:
+    found = {}
     for name in ("http_proxy", "https_proxy", "no_proxy"):
         # apt reads only the lower-case names.
         if value := os.environ.get(name) or os.environ.get(name.upper()):
-            proxies[name] = proxies[name.upper()] = value
+            found[name] = found[name.upper()] = value
             if name != "no_proxy":
                 keep_private(value, "proxy")
-    return proxies
+    return found
 
 
 def _mirror(variable: str, label: str, public: str) -> str:

@@ -3,8 +3,9 @@
 import json
 import os
 import re
+import shlex
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -136,9 +137,29 @@ def download_dependency(name: str, version: str, python: str) -> Path:
     return next(cached_folder("dependencies", key, download).glob("*.whl"))
 
 
+def download_prebuilt(wanted: str, python: str, settings: Mapping[str, str] | None = None) -> Path:
+    """Return the wheel of a requirement or at a URL. `settings` may name the one place to ask."""
+
+    def download(folder: Path) -> None:
+        step("Downloading a ready-made TensorFlow")
+        _fetch([wanted], "download", f"--dest={folder}", *_target(python), settings=settings)
+
+    key = f"{wanted} {python} {sorted((settings or {}).items())}"
+    return next(cached_folder("dependencies", key, download).glob("*.whl"))
+
+
 def has_dependency(name: str, version: str, python: str) -> bool:
     """Return whether `download_dependency` would take it from the cache."""
     return is_cached("dependencies", _dependency_key(name, version, python))
+
+
+def how_to_download(requirements: Iterable[str], python: str, *options: str) -> str:
+    """Return advice for someone with no index, whose folder of packages lacks some of these."""
+    command = ["pip", "download", *options, "--only-binary=:all:", f"--python-version={python}"]
+    return (
+        "Your settings name no index. On a Linux machine with a network, this gets what is needed "
+        f"for your folder of packages:\n  {shlex.join([*command, *requirements])}"
+    )
 
 
 def exactly(requirement: str) -> str:
@@ -146,10 +167,21 @@ def exactly(requirement: str) -> str:
     return requirement.replace("==", "===", 1)
 
 
-def releases(package: str, python: str) -> list[str]:
+def releases(package: str, python: str, settings: Mapping[str, str] | None = None) -> list[str]:
     """The final releases on the host's index that have an x86_64 Linux wheel for that Python."""
     options = ["--json", "--only-binary=:all:", *_target(python)]
-    return list(json.loads(run_pip("index", "versions", package, *options))["versions"])
+    listed = run_pip("index", "versions", package, *options, settings=settings)
+    return list(json.loads(listed)["versions"])
+
+
+def offered(package: str, python: str, settings: Mapping[str, str]) -> list[str]:
+    """Return those in one place, or none if it has none or does not answer."""
+    folder = index.local_path(settings.get("find-links", ""))
+    if folder and folder.is_dir() and not any(folder.glob(f"{package}-*+*.whl")):
+        return []  # Which saves starting pip.
+    with suppress(HostError):
+        return releases(package, python, {**settings, "retries": "1"})
+    return []
 
 
 def _dependency_key(name: str, version: str, python: str) -> str:
@@ -162,17 +194,18 @@ def _target(python: str) -> list[str]:
     return [f"--python-version={python}", *(f"--platform={tag}_x86_64" for tag in tags)]
 
 
-def _fetch(requirements: Sequence[str], *command: str) -> None:
+def _fetch(
+    requirements: Sequence[str], *command: str, settings: Mapping[str, str] | None = None
+) -> None:
     # pip reads hashes only from a file.
     with scratch_dir() as work:
         (work / "requirements.txt").write_text("\n".join(requirements), encoding="utf-8")
         arguments = [*command, "--no-deps", "--only-binary=:all:", f"-r{work}/requirements.txt"]
-        settings = index.settings()
+        settings = settings or index.settings()
         # uv goes on to the next index only for what one lacks. pip would ask them all.
         if settings.get("index-strategy") == "first-index":
             for url in settings["extra-index-url"].split():
-                alone = settings | {"index-url": url, "extra-index-url": ""}
                 with suppress(HostError):
-                    run_pip(*arguments, settings=alone)
+                    run_pip(*arguments, settings=index.only("index-url", url))
                     return
-        run_pip(*arguments)
+        run_pip(*arguments, settings=settings)

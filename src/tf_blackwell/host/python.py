@@ -26,6 +26,8 @@ class Package(BaseModel):
     installer: str
     has_record: bool
     requires: list[str]
+    # The file or URL that it was installed from, if it was not by name.
+    url: str | None
 
     def requirements(self) -> list[Requirement]:
         """Return all that can be read, whatever their markers."""

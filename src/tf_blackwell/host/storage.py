@@ -23,14 +23,6 @@ def cache_root() -> Path:
     return Path(root).expanduser().absolute()
 
 
-def kept_wheels() -> Path:
-    """Return the folder of the wheels that projects name. It is not cache, and is never cleaned."""
-    # In one of our containers, only ~/.cache outlives the run.
-    if Path("/opt/tf-blackwell/cuda").is_dir():
-        return platformdirs.user_cache_path("tf-blackwell-wheels")
-    return platformdirs.user_data_path("tf-blackwell") / "wheels"
-
-
 def cache_dir(section: str) -> Path:
     folder = cache_root() / section
     folder.mkdir(parents=True, exist_ok=True)

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote, urlsplit
 
 import platformdirs
@@ -36,6 +37,7 @@ class _Settings(_Table):
     index_strategy: str | None = None
     allow_insecure_host: list[str] = []
     pip: "_Settings | None" = None
+    sources: dict[str, Any] = {}
 
 
 def read(project: Path) -> dict[str, str]:
@@ -51,6 +53,12 @@ def read(project: Path) -> dict[str, str]:
         for index in (index for index in level.index if not index.explicit):
             kind = links if index.format == "flat" else defaults if index.default else extras
             kind.append(as_url(_with_login(index), folder))
+        # An explicit index serves only the packages that name it.
+        source = level.sources.get("tensorflow")
+        for index in (index for index in level.index if index.explicit):
+            if isinstance(source, dict) and source.get("index") == index.name:
+                url = as_url(_with_login(index), folder).rstrip("/")
+                links.append(url if index.format == "flat" else _page_of_tensorflow(url))
         defaults += [as_url(level.index_url, folder)] if level.index_url else []
         extras += [as_url(url, folder) for url in level.extra_index_url]
         links += [as_url(url, folder) for url in level.find_links]
@@ -73,6 +81,10 @@ def as_url(place: str, folder: Path) -> str:
     if "://" in place or place.startswith("file:"):
         return place
     return (folder / os.path.expanduser(place)).absolute().as_uri()  # noqa: PTH111 (never raises)
+
+
+def _page_of_tensorflow(index: str) -> str:
+    return f"{index}/tensorflow/{'index.html' if index.startswith('file:') else ''}"
 
 
 def _variables() -> _Settings:

@@ -5,26 +5,30 @@ import re
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from filelock import FileLock
 
 from tf_blackwell.core.console import say, step
-from tf_blackwell.core.errors import CheckError
+from tf_blackwell.core.errors import CheckError, InputError
 from tf_blackwell.core.gpus import Gpu
 from tf_blackwell.engine.base import obtain_base
 from tf_blackwell.engine.builder import Builder
 from tf_blackwell.engine.client import Engine
 from tf_blackwell.engine.gpu_access import gpu_access
 from tf_blackwell.engine.job import Job
+from tf_blackwell.host import python as pythons
 from tf_blackwell.host.network import FILES, IN_BUILDER, WHEELS, Network, host_network
 from tf_blackwell.host.storage import cache_dir, folder_digest, scratch_dir, staged
 from tf_blackwell.images import context, reports
 from tf_blackwell.images.render import render_dockerfile
 from tf_blackwell.images.verification import inspect, verify
+from tf_blackwell.locks import prebuilt
 from tf_blackwell.locks.plan import Base, Plan
+from tf_blackwell.locks.prebuilt import Prebuilt
 from tf_blackwell.locks.store import Locks
-from tf_blackwell.matrix import text
+from tf_blackwell.matrix import text, versions
 from tf_blackwell.matrix.compatibility import cudnn_doubts, is_known
 from tf_blackwell.matrix.spec import ImageSpec
 from tf_blackwell.runtime.selftest.formats import as_table
@@ -32,6 +36,7 @@ from tf_blackwell.runtime.selftest.manifest import LABEL_PREFIX
 from tf_blackwell.runtime.selftest.report import Report
 from tf_blackwell.strategies import Supply, strategy_for
 from tf_blackwell.strategies.options import SourceBuildOptions
+from tf_blackwell.strategies.retarget import Retarget
 
 _SECRET_MOUNTS = [f"--mount=type=secret,id={name},target={IN_BUILDER}/{name}" for name in FILES]
 _WHEELS_MOUNT = f"--mount=type=bind,source=network/{WHEELS},target={IN_BUILDER}/{WHEELS}"
@@ -45,8 +50,13 @@ def build_image(
     gpus: Sequence[Gpu],
     options: SourceBuildOptions,
     refreshed: str | None = None,
+    wheel: Prebuilt | None = None,
+    assemble: bool = False,
 ) -> Report:
-    """Build a row and test it on these GPUs. Given a time, it takes Debian's updates again."""
+    """Build a row and test it on these GPUs. Given a time, it takes Debian's updates again.
+
+    TensorFlow comes from `wheel`, or else from any ready-made one, unless it is to `assemble`.
+    """
     if not is_known(spec.tensorflow):
         say(f"TensorFlow {spec.tensorflow} is new to this project. The audit will judge it.")
     for doubt in cudnn_doubts(spec.cudnn_release, spec.tensorflow, spec.capabilities):
@@ -54,6 +64,9 @@ def build_image(
     # What can fail in seconds comes before the long steps.
     reports.check_folder()
     plan, network = locks.plan(spec, engine.digest), host_network()
+    if spec.traits.assembles and (wheel := wheel or (None if assemble else _ready_made(plan))):
+        say(wheel.describe())
+        plan = replace(plan, prebuilt=wheel)
     base = obtain_base(engine, spec.base, network, plan.digests[spec.base])
     if gpus:
         gpu_access(engine, base.image, gpus)
@@ -63,6 +76,18 @@ def build_image(
         plan = locks.with_wheel(plan, supply.own_wheel)
     refreshed = refreshed or _last_refresh(engine, spec)
     return check_and_tag(engine, _build(engine, plan, base, supply, network, refreshed), tags, gpus)
+
+
+def _ready_made(plan: Plan) -> Prebuilt | None:
+    """Return a wheel that would do, unless the cache already has this row's own TensorFlow."""
+    spec = plan.spec
+    if Retarget(spec, SourceBuildOptions()).has_parts(plan):
+        return None
+    environment = None
+    with suppress(InputError):
+        environment = pythons.examine(active) if (active := pythons.active()) else None
+    found = prebuilt.find(spec.tensorflow, spec.capabilities, spec.python, environment)
+    return next((each for each in found if each.cuda == versions.series(spec.cuda_release)), None)
 
 
 def check_and_tag(engine: Engine, image: str, tags: Sequence[str], gpus: Sequence[Gpu]) -> Report:

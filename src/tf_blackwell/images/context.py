@@ -64,6 +64,9 @@ def write_common(plan: Plan, folder: Path, claims: Claims | None = None) -> None
     described = manifest.Manifest(
         labels_for(spec, claims), spec.nvidia_packages, toolkit_for(spec.tensorflow)
     )
+    # Last in order, so that it follows what Apptainer makes of the image's own variables.
+    (apptainer := folder / "row/root/.singularity.d/env").mkdir(parents=True)
+    shutil.copyfile(resources.SCRIPTS / "apptainer.sh", apptainer / "91-tf-blackwell.sh")
     write_self_test(folder / "row/root", described)
 
 

@@ -8,7 +8,7 @@ import jinja2
 
 from tf_blackwell.host.templates import templates
 from tf_blackwell.locks.plan import Base
-from tf_blackwell.matrix import versions
+from tf_blackwell.matrix import flavors, versions
 from tf_blackwell.matrix.spec import ImageSpec
 from tf_blackwell.runtime.selftest.manifest import LABEL_PREFIX
 from tf_blackwell.strategies import Claims, strategy_for
@@ -82,6 +82,7 @@ def render_dockerfile(
         builder_label="secret" if holds_secret else "true",
         upgrade=f" :upgrade={refreshed}" if refreshed else "",
         labels={LABEL_PREFIX + key: value for key, value in labels.items()},
+        flavor_variables=flavors.variables(spec.flavor),
         devcontainer=json.dumps([_DEVCONTAINER]),
         cuda_layers=dict.fromkeys(cuda_layers(spec).values()),
         cuda_series=versions.series(spec.cuda_release),

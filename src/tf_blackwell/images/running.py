@@ -1,8 +1,9 @@
 """Chooses the image and the GPUs with which `run` and `lab` start a container."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from tf_blackwell.core.console import say
 from tf_blackwell.core.errors import InputError
@@ -11,7 +12,8 @@ from tf_blackwell.engine import volume
 from tf_blackwell.engine.client import Engine
 from tf_blackwell.engine.command_line import run_line
 from tf_blackwell.engine.gpu_access import gpu_access
-from tf_blackwell.images.verification import local_image
+from tf_blackwell.images.project import tag_of
+from tf_blackwell.images.verification import INTERPRETER_LABEL, local_image
 from tf_blackwell.matrix.fit import supported
 from tf_blackwell.runtime.selftest.manifest import LABEL_PREFIX
 from tf_blackwell.runtime.startup.at_import import store
@@ -22,20 +24,22 @@ _OTHERS = ("tf-blackwell:huggingface", *WITH_JUPYTER)
 
 
 def image_to_run(engine: Engine, named: str | None) -> str:
-    """Return the named image, or else the default one, or else the newest of another flavor."""
+    """Return the named image, or else this folder's, the default or another flavor's."""
     if named:
         local_image(engine, named)
         return named
-    return LATEST if engine.has(LATEST) else _newest(engine, _OTHERS, "")
+    return _of_this_folder(engine) or (
+        LATEST if engine.has(LATEST) else _newest(engine, _OTHERS, "")
+    )
 
 
 def image_for_lab(engine: Engine, named: str | None) -> str:
-    """Return the named image, or else the newest that has JupyterLab."""
+    """Return the named image, or else this folder's, or else the newest that has JupyterLab."""
     flavor = " --flavor dev,huggingface"
-    if not named:
+    if not (named := named or _of_this_folder(engine)):
         return _newest(engine, WITH_JUPYTER, flavor)
     if "dev" not in local_image(engine, named).labels.get("tf-blackwell.flavor", "dev"):
-        say(f"{named} is not of the dev flavor, so it has JupyterLab only if that was added.")
+        say(f"{named} was not built with --flavor dev, so it has JupyterLab only if you added it.")
     return named
 
 
@@ -64,6 +68,27 @@ def _cache_options(engine: Engine, image: str) -> list[str]:
         return []
     volume.make_writable(engine, image)
     return [f"--env={store.VARIABLE}={volume.TARGET}"]
+
+
+def entrypoint_options(engine: Engine, image: str) -> list[str]:
+    """Have a command run by itself, and not as the arguments of the image's own entrypoint."""
+    found = local_image(engine, image)
+    if not found.entrypoint:
+        return []
+    say(f"{image}'s entrypoint is left out. To keep it, add --keep-entrypoint.")
+    # An entrypoint is often what activates the environment.
+    python, path = found.labels.get(LABEL_PREFIX + INTERPRETER_LABEL), found.variables.get("PATH")
+    first = [f"--env=PATH={PurePosixPath(python).parent}:{path or os.defpath}"] if python else []
+    return ["--entrypoint=", *first]
+
+
+def _of_this_folder(engine: Engine) -> str | None:
+    """Return the image that `build --requirements` made for the current folder."""
+    tags = engine.tags(f"{LABEL_PREFIX}stage=image")
+    found = next((tag for tag in tags if tag.endswith(f":{tag_of(Path.cwd())}")), None)
+    if found:
+        say(f"Using {found}, which was built for this folder.")
+    return found
 
 
 def _newest(engine: Engine, tags: Sequence[str], options: str) -> str:

@@ -2,8 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from tf_blackwell.matrix.spec import ImageSpec
+
+if TYPE_CHECKING:
+    from tf_blackwell.locks.prebuilt import Prebuilt
 
 # Lines of a requirements file.
 Pins = tuple[str, ...]
@@ -34,6 +38,8 @@ class Plan:
     official_wheel: str = ""
     assembler: Pins = ()
     tool: Pins = ()
+    # A wheel to take in place of the official one.
+    prebuilt: "Prebuilt | None" = None
 
     @property
     def packages(self) -> Pins:

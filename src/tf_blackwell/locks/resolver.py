@@ -1,8 +1,11 @@
 """Resolves requirements with uv, for the image's platform, through the user's index."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
+from subprocess import CompletedProcess
 
 import tomli
 from packaging.requirements import Requirement
@@ -17,6 +20,8 @@ from tf_blackwell.host.storage import scratch_dir, write_lines
 from tf_blackwell.locks.file import PackageSet
 from tf_blackwell.locks.needs import RequirementSet
 from tf_blackwell.matrix.catalog import catalog
+
+_AS_PIP = "unsafe-best-match"
 
 
 class ConflictError(HostError):
@@ -54,7 +59,7 @@ def nearest(
     python: str,
     network: Network,
 ) -> dict[str, str]:
-    """Return a version for each package that is needed: the installed one, where that will do."""
+    """Return a version for each package but TensorFlow: the installed one, where that will do."""
     with scratch_dir() as work:
         write_lines(work / "constraints.txt", constraints)
         # uv prefers the versions that its output already has.
@@ -62,13 +67,13 @@ def nearest(
             work / "pins.txt", (f"{name}=={version}" for name, version in installed.items())
         )
         options = [f"--constraints={(work / 'constraints.txt').as_uri()}", "--output-file=pins.txt"]
-        command = [*_command(python, network), *options, "--no-header", "--no-annotate"]
-        text, variables = "\n".join(requirements), _environment(network)
-        result = programs.run(command, programs.LONG, text=text, env=variables, cwd=work)
+        options += ["--no-header", "--no-annotate", "--no-emit-package=tensorflow"]
+        result = _run_uv(requirements, python, network, options, work)
         if result.returncode:
             has_no_solution = "No solution found" in result.stderr
             raise (ConflictError if has_no_solution else HostError)(explained(result.stderr))
-        return versions((work / "pins.txt").read_text(encoding="utf-8").splitlines())
+        lines = (work / "pins.txt").read_text(encoding="utf-8").splitlines()
+        return versions([line for line in lines if line and not line.startswith("#")])
 
 
 def versions(pins: Sequence[str]) -> dict[str, str]:
@@ -90,27 +95,39 @@ def _newest(wanted: RequirementSet, network: Network) -> list[str]:
     return pins
 
 
-def _command(python: str, network: Network) -> list[str]:
-    return [
+def _run_uv(
+    requirements: Sequence[str],
+    python: str,
+    network: Network,
+    options: Sequence[str],
+    folder: Path | None = None,
+) -> CompletedProcess[str]:
+    command = [
         find_uv_bin(),
         *("pip", "compile", "-", "--quiet", "--no-config", "--no-cache", "--no-python-downloads"),
         f"--python-version={python}",
         f"--python-platform=x86_64-manylinux_2_{OLDEST_GLIBC}",
         "--only-binary=:all:",
-        # The default is how pip chooses among several indexes.
-        f"--index-strategy={network.pip.get('index-strategy', 'unsafe-best-match')}",
         *(["--no-index"] if "no-index" in network.pip else []),
+        *options,
     ]
+    text, variables = "\n".join(requirements), _environment(network)
+    # uv's own way comes first. Then pip's, since a team's or torch's index has only some of the
+    # versions of TensorFlow and NVIDIA's packages.
+    for strategy in dict.fromkeys([network.pip.get("index-strategy", _AS_PIP), _AS_PIP]):
+        chosen = [*command, f"--index-strategy={strategy}"]
+        result = programs.run(chosen, programs.LONG, text=text, env=variables, cwd=folder)
+        if not re.search(r"(?i)no solution.*\b(tensorflow|nvidia-)", result.stderr, re.DOTALL):
+            break
+    return result
 
 
 def _compile(
     wanted: RequirementSet, requirements: Sequence[str], network: Network, *options: str
 ) -> list[str]:
     # Unlike requirements.txt, this format lists only the files that suit the platform.
-    command = _command(wanted.python or catalog().defaults.python, network)
-    command += ["--format=pylock.toml", *options]
-    text, variables = "\n".join(requirements), _environment(network)
-    result = programs.run(command, programs.LONG, text=text, env=variables)
+    python = wanted.python or catalog().defaults.python
+    result = _run_uv(requirements, python, network, ["--format=pylock.toml", *options])
     if result.returncode:
         raise HostError(f"cannot lock {wanted}:\n{explained(result.stderr)}")
     # Only names, versions and hashes are kept: the URLs are this network's.

@@ -78,6 +78,11 @@ def apt_packages(flavor: str, own: Sequence[Entry]) -> tuple[str, ...]:
     return tuple(sorted({*_packages(flavor, "apt"), *(name for name, _ in names)}))
 
 
+def variables(flavor: str) -> list[str]:
+    """Return the flavor's environment, as NAME=VALUE."""
+    return _packages(flavor, "env")
+
+
 def _packages(flavor: str, kind: str) -> list[str]:
     return [package for part in flavor.split("-") for package in flavors()[part].get(kind, [])]
 

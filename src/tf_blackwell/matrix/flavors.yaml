@@ -10,6 +10,9 @@ huggingface:
     - datasets>=3
     - sentencepiece
     - tf-keras=={series}.*
+  env:
+    # transformers sets it too, but `from tensorflow.keras import …` before that gets Keras 3.
+    - TF_USE_LEGACY_KERAS=1
 
 dev:
   apt:

@@ -14,10 +14,10 @@ from tf_blackwell.core.errors import CheckError, HostError
 from tf_blackwell.core.gpus import Gpu
 from tf_blackwell.host import index
 from tf_blackwell.host.python import Python, examine
-from tf_blackwell.host.storage import kept_wheels, link_tree, scratch_dir
+from tf_blackwell.host.storage import link_tree, scratch_dir
 from tf_blackwell.images import reports
 from tf_blackwell.images.context import self_test_command, write_self_test_home
-from tf_blackwell.repair import project, summary
+from tf_blackwell.repair import summary
 from tf_blackwell.repair.plan import Repair
 from tf_blackwell.repair.supplies import Supplies
 from tf_blackwell.runtime.mend import files, migration, pin
@@ -58,22 +58,18 @@ def describe(repair: Repair, transaction: Transaction, supplies: Supplies) -> It
     elif not transaction.pin.holds(line):
         yield f"Its pip.conf gains the constraint {line}."
     if repair.changes:
-        yield f"The old files are kept in its {STATE}, and the new wheel in {kept_wheels()}."
-    if repair.changes or supplies.must_compile:
+        yield f"Its {STATE} keeps the old files, for --undo."
         yield summary.cost(supplies.megabytes, supplies.seconds + _SECONDS_TO_INSTALL_AND_TEST)
 
 
-def install(repair: Repair, transaction: Transaction, supplies: Supplies) -> Path:
-    """Make the changes, if any. Return the TensorFlow wheel, in a place where it stays."""
-    kept = project.kept_wheel(repair)
-    if repair.changes or not kept:
-        wheel, installation = supplies.fetch()
-        kept = kept or project.keep_wheel(repair, wheel)
+def install(repair: Repair, transaction: Transaction, supplies: Supplies) -> None:
+    """Make the changes. With none, a first fix still adds the pin, and a record for `undo`."""
+    if repair.changes or repair.python.fixed_with != repair.version:
+        installation = supplies.fetch()
         if repair.changes:
             main_step("Installing")
-            transaction.install(installation)
+        transaction.install(installation)
     transaction.pin_tensorflow()
-    return kept
 
 
 def self_test(
@@ -82,7 +78,7 @@ def self_test(
     """Run the self-test on these GPUs, or on CPU, unless these packages have passed there."""
     record = transaction.state / "passed.json"
     installed = files.versions_in(repair.python.site)
-    subject = str([repair.recipe, repair.manifest, sorted(installed.items())])
+    subject = str([repair.manifest, sorted(installed.items())])
     subject += str([os.environ.get(_VISIBLE), *((gpu.uuid, gpu.driver) for gpu in gpus)])
     with suppress(FileNotFoundError, ValueError, reports.DamagedReportError):
         tested, text = json.loads(record.read_bytes())

@@ -84,7 +84,7 @@ def fixed_copy(
     engine: Engine, image: str, repair: Repair, supplies: Supplies, tag: str
 ) -> tuple[str, str]:
     """Return the ID of the image with the repair as one more layer, and any obstacle to the pin."""
-    python, (_, installation) = repair.python, supplies.fetch()
+    python, installation = repair.python, supplies.fetch()
     places = {file: _SUPPLIES / Path(file).name for file in installation.wheels.values()}
     wheels = {key: str(places[file]) for key, file in installation.wheels.items()}
     inside = replace(installation, uv=str(_SUPPLIES / "uv"), wheels=wheels)

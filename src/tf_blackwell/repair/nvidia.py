@@ -1,6 +1,6 @@
 """Chooses the fewest changes that give TensorFlow a sound set of NVIDIA's packages."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -33,21 +33,32 @@ class Choice:
 
 
 def choose(
-    python: Python, tensorflow: str, gpus: Sequence[Capability], driver: str | None
+    python: Python,
+    tensorflow: str,
+    gpus: Sequence[Capability],
+    driver: str | None,
+    ready: Collection[str | None] = (),
+    only: str | None = None,
 ) -> tuple[str, list[Choice]]:
-    """Return the CUDA series that needs the fewest changes, or else the newest, and its choices.
+    """Return the CUDA series that needs the fewest changes, and its choices.
 
-    Libraries of two series do not load together.
+    Of equals, it is one for which a wheel is `ready`, or else the newest. Libraries of two series
+    do not load together.
     """
+    if only and not can_run(driver, compatibility.resolve_cuda(only, gpus)):
+        raise InputError(f"the wheel is for CUDA {only}, which the driver {driver} cannot run")
     options = {}
-    for series in sorted(catalog().drivers, key=versions.numbers, reverse=True):
+    for series in [only] if only else sorted(catalog().drivers, key=versions.numbers, reverse=True):
         with suppress(InputError):
             release = compatibility.resolve_cuda(series, gpus)
             if can_run(driver, series):
                 options[series] = list(_choices(python, tensorflow, gpus, release))
     if not options:
         raise HostError(f"the driver is {driver}, which is too old. Update it to 575 or later")
-    return min(options.items(), key=lambda option: sum(choice.changes for choice in option[1]))
+    best = min(
+        options, key=lambda s: (sum(choice.changes for choice in options[s]), s not in ready)
+    )
+    return best, options[best]
 
 
 def _choices(

@@ -1,28 +1,17 @@
-"""Keeps a fix's wheel where a project can name it, and writes the lines that name it."""
+"""What a project needs to get a fix's TensorFlow again, on this machine or another."""
 
-import json
-from pathlib import Path
+import shlex
 
-from tf_blackwell.host.storage import kept_wheels, link_tree, staged
+from tf_blackwell.matrix.compatibility import targets_to_assemble
 from tf_blackwell.matrix.requirements import applies
 from tf_blackwell.repair.plan import Repair
+from tf_blackwell.wheels.label import Label
+
+FOLDER = "wheels"
 
 
-def kept_wheel(repair: Repair) -> Path | None:
-    return next(_folder(repair).glob("*.whl"), None)
-
-
-def keep_wheel(repair: Repair, wheel: Path) -> Path:
-    """Keep a wheel from the cache, which may be cleaned. A kept one never changes."""
-    folder = _folder(repair)
-    with staged(folder / wheel.name) as partial:
-        link_tree(wheel.parent, partial.parent)
-    return folder / wheel.name
-
-
-def lines_to_add(repair: Repair, wheel: Path) -> str:
-    """Return what a requirements file or a uv project needs, so that it installs this again."""
-    usual = {choice.name: choice.version for choice in repair.libraries if not choice.apart}
+def requirements(repair: Repair) -> list[str]:
+    """Return the requirements to put in place of the project's own for TensorFlow."""
     is_shared = any(
         need.name.startswith(("nvidia-", "cuda-toolkit"))
         for name, package in repair.python.installed.items()
@@ -30,31 +19,19 @@ def lines_to_add(repair: Repair, wheel: Path) -> str:
         for need in package.requirements()
         if applies(need, repair.spec.python)
     )
-    # The extra leaves out versions that torch may need.
     if not is_shared:
-        name, pins = "tensorflow[and-cuda]", []
-    else:
-        name, pins = "tensorflow", [f"{package}=={version}" for package, version in usual.items()]
-    series, has_apart = repair.spec.python, len(usual) < len(repair.libraries)
-    return "\n".join(
-        [
-            "For uv and new environments, put these lines in place of your own for tensorflow.",
-            *(["They leave out the libraries that were added for TensorFlow alone."] * has_apart),
-            "",
-            "# requirements.txt",
-            f"{name} @ {wheel.as_uri()}",
-            *pins,
-            "",
-            "# pyproject.toml, for uv",
-            "[project]",
-            f'requires-python = "=={series}.*"',
-            f"dependencies = {json.dumps([name, *pins])}",
-            "",
-            "[tool.uv.sources]",
-            f"tensorflow = {{ path = {json.dumps(str(wheel), ensure_ascii=False)} }}",
-        ]
-    )
+        return [f"tensorflow[and-cuda]=={repair.version}"]
+    # The extra leaves out versions that torch may need.
+    usual = (f"{each.name}=={each.version}" for each in repair.libraries if not each.apart)
+    return [f"tensorflow=={repair.version}", *usual]
 
 
-def _folder(repair: Repair) -> Path:
-    return kept_wheels() / f"python{repair.spec.python}-{repair.recipe[:12]}"
+def wheel_command(repair: Repair) -> str | None:
+    """Return the command that puts that wheel in FOLDER, unless the user's index has it."""
+    spec, prebuilt, label = repair.spec, repair.prebuilt, Label.of(repair.version)
+    if prebuilt and prebuilt.setting and prebuilt.version == repair.version:
+        return None
+    gpus = label.targets if label and targets_to_assemble(label.targets) else spec.capabilities
+    chosen = {"tf": spec.tensorflow, "cuda": spec.cuda, "python": spec.python, "output": FOLDER}
+    options = [f"--cc={','.join(map(str, gpus))}", *(f"--{k}={v}" for k, v in chosen.items())]
+    return shlex.join(["tf-blackwell", "wheel", *options])

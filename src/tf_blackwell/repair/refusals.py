@@ -7,10 +7,9 @@ from tf_blackwell.host import python as pythons
 from tf_blackwell.host.python import Package, Python
 from tf_blackwell.matrix import versions
 from tf_blackwell.matrix.flavors import OTHER_TENSORFLOWS
+from tf_blackwell.wheels.label import Label
 
 NEW_VENV = "python3 -m venv .venv && . .venv/bin/activate"
-# A release, with the label that retargeting gives it, if any.
-_RELEASE = r"[0-9]+\.[0-9]+\.[0-9]+(\+(sm[0-9]+\.)*cu[0-9]+(\.tfb\..+)?)?"
 
 
 def check_platform(system: str, machine: str) -> None:
@@ -69,7 +68,9 @@ def check_tensorflow(python: Python) -> None:
             f"this Python's TensorFlow is in {python.tensorflow}, and not a package installed in "
             f"{python.site}. Remove it from there or from PYTHONPATH, or use a new environment"
         )
-    if package and not re.fullmatch(_RELEASE, package.version):
+    if package and not (
+        re.fullmatch(r"[0-9]+(\.[0-9]+){2}", package.version) or Label.of(package.version)
+    ):
         raise InputError(
             f"TensorFlow {package.version} is not an official release, and replacing it would "
             "lose what is different. Install a release, or give its wheel to "

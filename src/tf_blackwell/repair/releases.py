@@ -9,27 +9,41 @@ from packaging.version import Version
 
 from tf_blackwell.core.capability import Capability
 from tf_blackwell.core.errors import HostError, InputError
+from tf_blackwell.host import pip
 from tf_blackwell.host.network import host_network
 from tf_blackwell.host.python import Package, Python
 from tf_blackwell.locks import resolver
+from tf_blackwell.locks.prebuilt import Prebuilt
 from tf_blackwell.matrix import compatibility, versions
 from tf_blackwell.matrix.catalog import catalog
 from tf_blackwell.matrix.requirements import applies
 
 
-def choose(python: Python, gpus: Sequence[Capability], default: str) -> tuple[str, dict[str, str]]:
+def choose(
+    python: Python, gpus: Sequence[Capability], default: str, wheel: Prebuilt | None
+) -> tuple[str, dict[str, str]]:
     """Return the release, and the version of each dependency that must be added or replaced.
 
-    An installed release stays. Otherwise it is the default, or the newest that the rest allow.
+    An installed release stays. Otherwise it is the named wheel's, or the default, or the newest
+    that the other packages allow.
     """
     has, conflicts = python.installed.get("tensorflow"), []
-    for release in [Version(has.version).base_version] if has else _allowed(python, gpus, default):
+    if has:
+        candidates = [Version(has.version).base_version]
+    else:
+        candidates = _allowed(python, [wheel.release] if wheel else _served(python, gpus, default))
+    if wheel and candidates != [wheel.release]:
+        raise InputError(
+            f"the wheel holds TensorFlow {wheel.release}, and {candidates[0]} is installed. To "
+            "change the release, uninstall tensorflow first"
+        )
+    for release in candidates:
         try:
             compatibility.resolve_tensorflow(release, gpus)
         except InputError as error:
             raise InputError(f"{error}\nInstall another release, and run this again") from error
         try:
-            return release, _dependencies(python, release)
+            return release, _dependencies(python, f"@ {wheel.url}" if wheel else f"=={release}")
         except resolver.ConflictError as conflict:
             conflicts.append(str(conflict))
     blamed = [
@@ -42,15 +56,19 @@ def choose(python: Python, gpus: Sequence[Capability], default: str) -> tuple[st
     raise HostError(f"TensorFlow does not fit in here:\n{conflicts[0]}{advice}")
 
 
-def _allowed(python: Python, gpus: Sequence[Capability], default: str) -> list[str]:
-    """Return a release of each series that installed packages accept, the best first."""
+def _served(python: Python, gpus: Sequence[Capability], default: str) -> list[str]:
+    """Return the releases for this Python and these GPUs, the best first."""
     known = catalog().tensorflow
-    allowed = [
+    return [
         release
         for release in [default, *sorted(known, key=versions.numbers, reverse=True)]
         if python.series in known[release].python
         and not known[release].broken.keys() & set(map(str, gpus))
     ] or [default]
+
+
+def _allowed(python: Python, allowed: Sequence[str]) -> list[str]:
+    """Return the first release of each series that installed packages accept."""
     askers = []
     for package, need in _requirements(python):
         if canonicalize_name(need.name) == "tensorflow" and need.specifier:
@@ -67,7 +85,7 @@ def _allowed(python: Python, gpus: Sequence[Capability], default: str) -> list[s
     return list(of_series.values())
 
 
-def _dependencies(python: Python, release: str) -> dict[str, str]:
+def _dependencies(python: Python, tensorflow: str) -> dict[str, str]:
     """Return what else TensorFlow cannot do without, keeping what is installed where it can."""
     has = python.installed.get("tensorflow")
     needs = [
@@ -83,18 +101,21 @@ def _dependencies(python: Python, release: str) -> dict[str, str]:
     absent = [need for need in lacking if canonicalize_name(need.name) not in python.installed]
     wanted = [*map(str, absent), *catalog().missing_requirements]
     installed = {name: package.version for name, package in python.installed.items()}
-    chosen = resolver.nearest(
-        wanted if has else [f"tensorflow==={release}", *wanted],
-        [*limits, *avoided],
-        installed,
-        python.series,
-        host_network(),
-    )
+    wanted = wanted if has else [f"tensorflow {tensorflow}", *wanted]
+    network = host_network()
+    try:
+        chosen = resolver.nearest(wanted, [*limits, *avoided], installed, python.series, network)
+    except resolver.ConflictError as error:
+        if "no-index" in network.pip and "not found in the provided" in " ".join(
+            str(error).split()
+        ):
+            named = [line for line in wanted if "@" not in line]
+            raise HostError(f"{error}\n{pip.how_to_download(named, python.series)}") from error
+        raise
     return {
         name: version
         for name, version in chosen.items()
-        if name != "tensorflow"
-        and (name not in installed or Version(installed[name]) != Version(version))
+        if name not in installed or Version(installed[name]) != Version(version)
     }
 
 

@@ -22,7 +22,8 @@ def plan(repair: Repair) -> str:
     heading = f"{python.prefix}, with Python {python.series}, for compute capability {gpus}:"
     if not repair.changes:
         return f"{heading} no package needs to change."
-    return f"{heading}\n{changes(repair.changes)}"
+    origin = [repair.prebuilt.describe()] if repair.prebuilt else []
+    return "\n".join([heading, changes(repair.changes), *origin])
 
 
 def changes(listed: Sequence[Change]) -> str:

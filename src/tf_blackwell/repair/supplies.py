@@ -1,8 +1,8 @@
 """Gets all that a repair installs, before anything is changed."""
 
 import os
-import shlex
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 from uv import find_uv_bin
@@ -29,20 +29,22 @@ _SECONDS_TO_PACK = 20
 
 
 class Supplies:
-    """What a repair needs. TensorFlow's wheel is retargeted unless it is given."""
+    """What a repair needs."""
 
-    def __init__(self, repair: Repair, tensorflow: Path | None = None) -> None:
+    def __init__(self, repair: Repair) -> None:
         locks = Locks(resources.MATRIX, load_matrix(resources.MATRIX))
-        self._repair, self._tensorflow, self._python = repair, tensorflow, repair.spec.python
-        self._plan = locks.plan_of_wheel(repair.spec)
+        self._repair, self._python = repair, repair.spec.python
+        self._plan = replace(locks.plan_of_wheel(repair.spec), prebuilt=repair.prebuilt)
         self._retarget = Retarget(repair.spec, SourceBuildOptions())
         self._for_self_test = locks.pins_if_locked(needs.selftest(repair.spec))
         self._others = {c.key: (c.name, c.after) for c in repair.changes if c.after}
         self._others.pop("tensorflow", None)
-
-    @property
-    def must_compile(self) -> bool:
-        return not self._tensorflow and not self._retarget.has_wheel(self._plan)
+        self._must_make_wheel = repair.changes_tensorflow and not self._retarget.has_wheel(
+            self._plan
+        )
+        self._must_compile = self._must_make_wheel and not (
+            repair.prebuilt and repair.prebuilt.cuda
+        )
 
     @property
     def megabytes(self) -> int:
@@ -58,18 +60,21 @@ class Supplies:
             os.sched_getaffinity(0),
         )
         compiling = _SECONDS_TO_PACK + _CPU_SECONDS_FOR_EACH_TARGET * len(targets) / len(cores)
-        return self.megabytes / _MEGABYTES_EACH_SECOND + compiling * self.must_compile
+        return self.megabytes / _MEGABYTES_EACH_SECOND + compiling * self._must_compile
 
     def self_test_packages(self) -> Path:
         """Return a folder with what the self-test imports, for the environment's Python."""
         return pip.install_tools(self._for_self_test, self._python)
 
-    def fetch(self) -> tuple[Path, Installation]:
-        """Return TensorFlow's wheel, and all that is to be installed."""
+    def fetch(self) -> Installation:
         gpus = format_capabilities(self._repair.spec.capabilities)
-        if self.must_compile:
+        if self._must_compile:
             doing = "Downloading, and compiling" if self._to_download() else "Compiling"
             main_step(f"{doing} GPU kernels for compute capability {gpus}")
+        elif self._must_make_wheel:
+            main_step(
+                f"{'Downloading, and auditing' if self._to_download() else 'Auditing'} the wheel"
+            )
         elif self._to_download():
             main_step("Downloading")
         try:
@@ -79,8 +84,8 @@ class Supplies:
                 raise HostError(f"{error}\n{self._how_to_download()}") from error
             raise
 
-    def _fetch(self) -> tuple[Path, Installation]:
-        pool = ThreadPoolExecutor(4)
+    def _fetch(self) -> Installation:
+        repair, pool = self._repair, ThreadPoolExecutor(4)
         try:
             # The downloads wait for the network, while ptxas has the processor.
             downloads = {
@@ -89,31 +94,31 @@ class Supplies:
             }
             # Now, so that a lost network cannot leave an installation untested.
             self.self_test_packages()
-            tensorflow = self._tensorflow or self._retarget.wheel(self._plan)
-            wheels = {key: str(download.result()) for key, download in downloads.items()}
+            wheels = (
+                {"tensorflow": str(self._retarget.wheel(self._plan))}
+                if repair.changes_tensorflow
+                else {}
+            )
+            wheels |= {key: str(download.result()) for key, download in downloads.items()}
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
-        repair = self._repair
-        if any(change.key == "tensorflow" for change in repair.changes):
-            wheels["tensorflow"] = str(tensorflow)
         removed = [change.key for change in repair.changes if not change.after]
         python, uv = repair.python.executable, find_uv_bin()
-        return tensorflow, Installation(python, uv, wheels, repair.recipe, removed)
+        return Installation(python, uv, wheels, repair.version, removed)
 
     def _to_download(self) -> list[str]:
         others = self._others.values()
         names = [name for name, new in others if not pip.has_dependency(name, new, self._python)]
-        if self.must_compile and not pip.has_wheel(self._plan.official_wheel, self._python):
+        if prebuilt := self._repair.prebuilt:
+            names += ["tensorflow"] * (self._must_make_wheel and prebuilt.needs_download)
+        elif self._must_compile and not pip.has_wheel(self._plan.official_wheel, self._python):
             names += ["tensorflow", self._repair.spec.toolkit.tools_package]
         return names
 
     def _how_to_download(self) -> str:
         lines = [*self._for_self_test, *(f"{name}=={new}" for name, new in self._others.values())]
-        if self.must_compile:
-            lines += [self._plan.official_wheel, *self._plan.assembler]
+        if self._must_compile:
+            lines += [] if self._repair.prebuilt else [self._plan.official_wheel]
+            lines += self._plan.assembler
         wanted = dict.fromkeys(line.split()[0] for line in lines)
-        command = ["pip", "download", "--no-deps", f"--python-version={self._python}", *wanted]
-        return (
-            "pip is set to use no index. On a Linux machine with a network, this gets all that is "
-            f"needed, for your folder of packages:\n  {shlex.join(command)}"
-        )
+        return pip.how_to_download(wanted, self._python, "--no-deps")

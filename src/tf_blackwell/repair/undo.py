@@ -38,8 +38,8 @@ def plan_undo(python: Python, transaction: Transaction) -> Undo:
     reasons |= dict.fromkeys(unknown, "what it replaced is not known")
     ours = {key: entry for key, entry in ours.items() if key not in reasons}
 
-    earlier = entries.get("tensorflow")
-    needed = _needed(python, ours, earlier.before if earlier else None)
+    entry, now = entries.get("tensorflow"), transaction.packages.version("tensorflow")
+    needed = _needed(python, ours, bool(entry and now not in (None, entry.before, entry.installed)))
     if "tensorflow" in needed:
         left = f"tensorflow stays, with all that it needs, as {needed['tensorflow']}."
         return Undo([], [left], keeps_tensorflow=True)
@@ -86,12 +86,12 @@ def _check_backups(python: Python, transaction: Transaction, ours: Mapping[str, 
         )
 
 
-def _needed(python: Python, ours: Mapping[str, Entry], earlier: str | None) -> dict[str, str]:
+def _needed(python: Python, ours: Mapping[str, Entry], has_another: bool) -> dict[str, str]:
     """Return each of `ours` that a package that stays needs as it is now, with the reason."""
     needed: dict[str, str] = {}
     askers = [(name, "") for name in python.installed if name not in ours]
     # A TensorFlow that the user has installed since may rest on the CUDA that the fix brought.
-    if ("tensorflow", "") in askers and python.installed["tensorflow"].version != earlier:
+    if has_another and "tensorflow" in python.installed:
         askers.append(("tensorflow", "and-cuda"))
     for asker, extra in askers:
         for need in python.installed[asker].requirements():

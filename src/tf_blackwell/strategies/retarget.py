@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tf_blackwell.core.errors import InputError
 from tf_blackwell.host import pip, resources
 from tf_blackwell.host.cache import cached_folder, is_cached
 from tf_blackwell.host.storage import link_tree, write_lines
@@ -40,6 +41,10 @@ COPY libraries/ /opt/tf-blackwell/site-packages/
         return {"options": f" --cuda {spec.cuda_release} --cudnn {cudnn} --cc {capabilities}"}
 
     def supply(self, plan: Plan, engine: "Engine", base: Base) -> Supply:
+        def copy_prebuilt(context: Path, _: object) -> None:
+            link_tree(self.wheel(plan).parent, context / "tensorflow")
+            (context / "libraries").mkdir()
+
         def write(context: Path, start_building: Callable[[], None]) -> None:
             def retarget(parts: Path) -> None:
                 def on_first() -> None:
@@ -50,17 +55,29 @@ COPY libraries/ /opt/tf-blackwell/site-packages/
 
             link_tree(cached_folder("image-parts", self._key(plan), retarget), context)
 
-        return Supply(dict.fromkeys(self.spec.capabilities, "native"), self._key(plan), write)
+        claims = dict.fromkeys(self.spec.capabilities, "native")
+        is_ready = plan.prebuilt and plan.prebuilt.cuda
+        return Supply(claims, self._key(plan), copy_prebuilt if is_ready else write)
 
     def wheel(self, plan: Plan) -> Path:
         def retarget(folder: Path) -> None:
-            self._retargeting(plan).write_wheel(folder)
+            try:
+                self._retargeting(plan).write_wheel(folder)
+            except InputError as error:
+                if not plan.prebuilt:
+                    raise
+                advice = f"It came from {plan.prebuilt.origin}. --assemble does without it"
+                raise InputError(f"{error}\n{advice}") from error
 
         return next(cached_folder("retargeted", self._key(plan), retarget).glob("*.whl"))
 
     def has_wheel(self, plan: Plan) -> bool:
         """Return whether `wheel` would take it from the cache."""
         return is_cached("retargeted", self._key(plan))
+
+    def has_parts(self, plan: Plan) -> bool:
+        """Return whether `supply` would take it from the cache."""
+        return is_cached("image-parts", self._key(plan))
 
     def write_portable(self, plan: Plan, context: Path) -> None:
         folder = context / "tensorflow"
@@ -75,7 +92,10 @@ COPY libraries/ /opt/tf-blackwell/site-packages/
         from tf_blackwell.wheels import requirements, retarget
 
         spec = self.spec
-        wheel = pip.download_wheel(plan.official_wheel, spec.python)
+        if plan.prebuilt:
+            wheel = plan.prebuilt.fetch(spec.python)
+        else:
+            wheel = pip.download_wheel(plan.official_wheel, spec.python)
         if not compatibility.is_known(spec.tensorflow):
             requirements.check_cuda_needs(wheel, spec)
         return retarget.Retargeting(
@@ -84,16 +104,15 @@ COPY libraries/ /opt/tf-blackwell/site-packages/
 
     def _key(self, plan: Plan) -> str:
         """Return all that the result depends on."""
-        from tf_blackwell.wheels.retarget import recipe_digest
+        from tf_blackwell.wheels.label import recipe_digest
 
         spec = self.spec
         added = compatibility.targets_to_assemble(spec.capabilities)
         cuda, cudnn = spec.cuda_release, versions.series(spec.cudnn_release)
         extra = compatibility.cuda_extra(spec.tensorflow, cuda, cudnn, spec.capabilities)
         libraries = cuda, cudnn, extra
-        return str(
-            [plan.official_wheel, plan.assembler, spec.python, libraries, added, recipe_digest()]
-        )
+        origin = plan.prebuilt.identity if plan.prebuilt else plan.official_wheel
+        return str([origin, plan.assembler, spec.python, libraries, added, recipe_digest()])
 
 
 STRATEGY = Retarget

@@ -23,17 +23,19 @@ from tf_blackwell.wheels.archive import BadWheelError, audit_wheel, linux_platfo
 
 def check_made_for(wheel: Path, spec: ImageSpec) -> None:
     """Raise unless the wheel's name has the row's TensorFlow, Python and platform."""
-    name, version, tags = parse_name(wheel)
+    name, version, _ = parse_name(wheel)
     if (name, version.base_version) != ("tensorflow", spec.tensorflow):
         reason = f"it holds {name} {version.base_version}, and the row says {spec.tensorflow}"
         raise BadWheelError(wheel, f"{reason}. Set the row's 'tensorflow' to the wheel's version")
-    platforms = linux_platforms(wheel)
-    python = numbers(spec.python)
-    if not tags & {
-        *cpython_tags(python, None, platforms),
-        *compatible_tags(python, None, platforms),
-    }:
+    if not is_for_python(wheel, spec.python):
         raise BadWheelError(wheel, f"it is not for Python {spec.python}. Set the row's 'python'")
+
+
+def is_for_python(wheel: Path, python: str) -> bool:
+    """Return whether the wheel's name has that Python. Raise if it is not for x86_64 Linux."""
+    platforms, series = linux_platforms(wheel), numbers(python)
+    usable = {*cpython_tags(series, None, platforms), *compatible_tags(series, None, platforms)}
+    return bool(parse_name(wheel)[2] & usable)
 
 
 def declared(wheel: Path, python: str, extra: str = "") -> list[Requirement]:

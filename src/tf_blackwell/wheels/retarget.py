@@ -1,30 +1,25 @@
 """From an official wheel to a retargeted one."""
 
-import hashlib
 import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from tf_blackwell import __version__
 from tf_blackwell.core.capability import Capability, format_capabilities
-from tf_blackwell.core.console import say, step
+from tf_blackwell.core.console import note, say, step
 from tf_blackwell.core.errors import InputError
-from tf_blackwell.host import resources
 from tf_blackwell.host.storage import file_sha256, scratch_dir, staged
 from tf_blackwell.kernels import symbols
 from tf_blackwell.kernels.audit import Status, audit_folder
 from tf_blackwell.kernels.library import is_library
 from tf_blackwell.kernels.retarget import Forecast, forecast, retarget_folder
-from tf_blackwell.matrix import compatibility, versions
+from tf_blackwell.matrix import compatibility
 from tf_blackwell.matrix.catalog import catalog
 from tf_blackwell.matrix.flavors import OTHER_TENSORFLOWS
 from tf_blackwell.runtime.startup import install
 from tf_blackwell.runtime.startup.at_import.settings import Settings
-from tf_blackwell.wheels import archive, jit_warning, metadata, requirements
+from tf_blackwell.wheels import archive, jit_warning, label, metadata, requirements
 from tf_blackwell.wheels.startup_settings import settings_for
 from tf_blackwell.wheels.toolchain import CachedToolchain
-
-_CODE_LABEL = ".tfb."
 
 
 class Retargeting:
@@ -50,7 +45,7 @@ class Retargeting:
         cudnn = cudnn or compatibility.default_cudnn(targets)
         self._cudnn = compatibility.resolve_cudnn(cudnn, self._release, targets)
         self._extra = compatibility.cuda_extra(self._release, self._cuda, self._cudnn, targets)
-        self._set_version(retargeted_version(str(version), targets, self._cuda))
+        self._set_version(label.retargeted_version(str(version), targets, self._cuda))
 
     def write_wheel(self, output: Path) -> Path:
         """Write the new wheel into a folder, and return its path."""
@@ -132,27 +127,24 @@ class Retargeting:
         metadata.write_notice(root / self._dist_info, *origin, expected, changes, ptxas)
 
     def _update(self, dist_info: Path, output: Path) -> Path:
-        """Give a retargeted wheel this release's start-up code and version, if it has others.
+        """Give a retargeted wheel this release's start-up code, version and extra, if need be.
 
         Its kernels stay, because a second pass would lack the code that judges register caps.
         """
         root, wheel = dist_info.parent, self._wheel
         version = str(archive.parse_name(wheel)[1])
-        of_its_kernels = version.partition(_CODE_LABEL)[0]
         audit = audit_folder(root, self._targets, name_native=False)
         lacks = [str(gpu) for gpu in self._targets if audit.serves(gpu) is not Status.NATIVE]
-        if not of_its_kernels.endswith(_cuda_label(self._cuda)):
+        if not label.is_for_cuda(version, self._cuda):
             lacks.append(f"CUDA {self._cuda}")
-        extra = requirements.declared(wheel, catalog().defaults.python, "and-cuda")
-        package = compatibility.toolkit_of(self._cuda).cudnn_package
-        if any(need.name == package and self._cudnn not in need.specifier for need in extra):
-            lacks.append(f"cuDNN {versions.series(self._cudnn)}")
         if lacks:
             reason = f"it is already retargeted, and not for {' or '.join(lacks)}"
             raise archive.BadWheelError(wheel, f"{reason}. Use the official one")
-        self._set_version(of_its_kernels + _code_label())
-        if self._version == version:
-            say(f"{wheel.name} is already retargeted for these, so it is copied unchanged.")
+        self._set_version(label.up_to_date(version))
+        declared = requirements.declared(wheel, catalog().defaults.python, "and-cuda")
+        extra = {need.name: need.specifier for need in declared}
+        if self._version == version and extra == {n: self._extra.get(n, extra[n]) for n in extra}:
+            note(f"{wheel.name} is already retargeted for these, so it is copied unchanged.")
             return archive.copy(wheel, output)
         step(f"Updating its start-up code, and packing {self._file_name}")
         settings = self._settings(forecast(root, ()).machine_code)
@@ -163,27 +155,3 @@ class Retargeting:
             earlier_code = f"tensorflow/{install.MODULE}"
             archive.repack(wheel, root / self._dist_info, partial, dropped=earlier_code)
         return output / self._file_name
-
-
-def retargeted_version(version: str, targets: Sequence[Capability], cuda: str) -> str:
-    """Return a version such as 2.21.0+sm120.cu129.tfb.0.7.0.h1a2b3c4."""
-    added = [f"sm{target.arch}" for target in compatibility.targets_to_assemble(targets)]
-    label = ".".join([*added, _cuda_label(cuda)]) + _code_label()
-    return version + ("." if "+" in version else "+") + label
-
-
-def _code_label() -> str:
-    """Name the code that made a wheel. pip sorts by the release, and sees any other change too."""
-    return f"{_CODE_LABEL}{__version__}.h{recipe_digest()[:7]}"
-
-
-def _cuda_label(cuda: str) -> str:
-    return "cu" + "".join(cuda.split(".")[:2])
-
-
-def recipe_digest() -> str:
-    """Return a digest of the code that makes wheels, so that the cache never hides a fix."""
-    patterns = "__init__.py kernels/*.py runtime/startup/**/*.py wheels/*.py"
-    patterns += " matrix/catalog.py matrix/compatibility.*"
-    files = sorted(path for each in patterns.split() for path in resources.PACKAGE.glob(each))
-    return hashlib.sha256(b"".join(map(file_sha256, files))).hexdigest()

@@ -14,7 +14,7 @@ from support.packages import CODE_LABEL
 from tf_blackwell import __version__
 from tf_blackwell.host.pip import run_pip
 from tf_blackwell.matrix.catalog import catalog
-from tf_blackwell.wheels import retarget
+from tf_blackwell.wheels import label, retarget
 from tf_blackwell.wheels.archive import parse_name
 from tf_blackwell.wheels.requirements import declared
 
@@ -83,9 +83,9 @@ def test_the_result_is_repeatable_and_is_not_retargeted_twice(cli, wheel, tmp_pa
     other = cli("retarget", first, "--cc", "10.0", "-o", tmp_path / "d")
     assert other.exit_code == 2
     assert "already retargeted, and not for 10.0 or CUDA 12.9" in other.stderr
-    other = cli("retarget", first, "--cc=12.0", "--cuda=12.8", "--cudnn=9.12", "-o", tmp_path / "d")
-    assert "already retargeted, and not for cuDNN 9.12" in other.stderr
     assert not (tmp_path / "d").exists()
+    for_volta = cli("retarget", first, "--cc=7.0,12.0", "--cuda=12.8", "-o", tmp_path / "d")
+    assert "<9.11" in str(declared(Path(for_volta.stdout.strip()), "3.11", "and-cuda"))
 
 
 def test_other_code_gives_another_version_and_an_older_wheel_is_updated(
@@ -100,7 +100,7 @@ def test_other_code_gives_another_version_and_an_older_wheel_is_updated(
         original.write_text(f"_startup = None  # Added by tf-blackwell.\n{original.read_text()}")
 
     with monkeypatch.context() as patch:
-        patch.setattr(retarget, "_code_label", lambda: "")
+        patch.setattr(label, "up_to_date", lambda version: version)
         patch.setattr(retarget.install, "install", install_older_code)
         older = retargeted(wheel, "older")
     updated, fresh = retargeted(older, "updated"), retargeted(wheel, "fresh")
@@ -112,7 +112,7 @@ def test_other_code_gives_another_version_and_an_older_wheel_is_updated(
     assert differing == ["RETARGETED.txt", "RECORD"]
     assert cli("audit", updated, "--cc=12.0").exit_code == 0
 
-    monkeypatch.setattr(retarget, "recipe_digest", lambda: "0123456789")
+    monkeypatch.setattr(label, "recipe_digest", lambda: "0123456789")
     assert f".tfb.{__version__}.h0123456-" in retargeted(fresh, "repaired").name
 
 

@@ -71,6 +71,10 @@ LINES = {
     ],
     "wsl-toolkit-too-old": ["failed call to cuInit: CUDA_ERROR_NOT_FOUND: named symbol not found"],
     "keras3-with-transformers": ["ModuleNotFoundError: No module named 'tf_keras'"],
+    "mixed-keras-versions": [
+        "ValueError: Could not interpret optimizer identifier: <keras.src.optimizers.adam.Adam "
+        "object at 0x7f3a2c1d5e10>"
+    ],
     "transformers-without-tf": [
         "ImportError: cannot import name 'TFAutoModelForSeq2SeqLM' from 'transformers' (/x.py)",
         "TypeError: 'builtins.safe_open' object is not iterable",

@@ -2,16 +2,23 @@
 
 import json
 import os
+import re
 import shutil
+import ssl
 import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import trustme
 import yaml
 
+from support import environments, servers
+from support.environments import write_wheel
+from tf_blackwell import __version__
 from tf_blackwell.host import resources
+from tf_blackwell.host.network import host_network
 from tf_blackwell.matrix.load import load_matrix
 
 ROOT = resources.MATRIX.parent
@@ -55,7 +62,7 @@ def row(tmp_path):
         write_program(folder / ".venv/bin/tf-blackwell", f"'{sys.executable}' '{stand_in}' \"$@\"")
         (folder / "reference").write_text(name)
         (folder / "dist").mkdir()
-        (folder / f"dist/{name}.whl").touch()
+        write_wheel(folder / "dist", "tensorflow", f"1+{ROWS.index(name)}")
         upload("build", "wheel", name, folder, tmp_path / "artifacts")
         result = run_step(
             "verify",
@@ -73,13 +80,82 @@ def row(tmp_path):
 
 @pytest.fixture
 def wheels(tmp_path):
-    write_program(tmp_path / "bin/gh", 'printf "%s\\n" "$@" >>gh')
-    variables = {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}", "GITHUB_REF_NAME": "v1"}
-    return lambda: run_step("wheels", "gh release", tmp_path / "artifacts", **variables)
+    """Runs the step that releases wheels, with a local server for GitHub's releases and Pages."""
+    served, work = tmp_path / "served", tmp_path / "artifacts"
+    folder = f"{served}/You/TF/releases/download/$3"
+    upload = f'mkdir -p "{folder}"; for word; do [ ! -f "$word" ] || cp "$word" "{folder}"; done'
+    write_program(tmp_path / "bin/gh", f'printf "%s\\n" "$@" >>gh; {upload}')
+    served.mkdir()
+
+    def run(tag="v1"):
+        (work / ".venv").symlink_to(sys.prefix)
+        variables = {"GITHUB_REF_NAME": tag, "GITHUB_SERVER_URL": url, "INDEX_URL": f"{url}/pages"}
+        path = f"{tmp_path}/bin:{os.environ['PATH']}"
+        result = run_step("wheels", "gh release", work, PATH=path, **variables)
+        if not result.status:
+            shutil.rmtree(served / "pages", ignore_errors=True)
+            (work / "dist").rename(served / "pages")
+        shutil.rmtree(work)
+        result.index = variables["INDEX_URL"]
+        return result
+
+    with servers.serve_folder(served) as url:
+        yield run
 
 
 def released(result):
-    return {Path(word).stem for word in result.gh.split() if word.endswith(".whl")}
+    return {ROWS[int(number)] for number in re.findall(r"\+(\d+)-py3-none-any.whl\n", result.gh)}
+
+
+def test_the_index_installs_this_release_and_the_earlier_ones(row, wheels, tmp_path):
+    for tag, name in [("v1", ROWS[0]), ("v2", FOR_570)]:
+        row(name)
+        release = wheels(tag)
+        assert release.status == 0, release.log
+    assert not list((tmp_path / "served/pages").glob("*.whl*"))
+    for name in (ROWS[0], FOR_570):
+        wanted = [f"tensorflow==1+{ROWS.index(name)}", f"--index-url={release.index}"]
+        got = environments.pip(sys.executable, "download", *wanted, cwd=tmp_path)
+        assert (got.returncode, ".whl.metadata" in got.stdout) == (0, True), got.stderr
+    (script,) = [step["run"] for step in JOBS["build"]["steps"] if " wheel " in step.get("run", "")]
+    assert "--python all" in script
+
+
+@pytest.mark.parametrize("tag", [f"v{__version__}", "v0.0.1"])
+def test_the_tool_goes_to_pypi_with_the_workflows_own_identity(tmp_path, tag):
+    shutil.copytree(
+        ROOT, tmp_path / "checkout", ignore=shutil.ignore_patterns(".*", "dist", "tests")
+    )
+    (tmp_path / "checkout/.venv").symlink_to(sys.prefix)
+    authority, certificate, uploads = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), []
+    authority.issue_cert("127.0.0.1").configure_cert(certificate)
+    trusted = host_network().ca_bundle.read_bytes() + authority.cert_pem.bytes()
+    (tmp_path / "ca.pem").write_bytes(trusted)
+
+    def github_and_pypi(_method, path, body):
+        if path.startswith("/legacy"):
+            uploads.append(re.search(rb'filename="(.*?)"', body)[1].decode())
+        minted = {"token": "short-lived"} if b"identity" in body else {}
+        answer = {"audience": "pypi", "value": "identity"} | minted
+        return 200, {"Content-Type": "application/json"}, json.dumps(answer).encode()
+
+    with servers.serve(github_and_pypi, certificate=certificate) as port:
+        result = run_step(
+            "pypi",
+            "uv publish",
+            tmp_path / "checkout",
+            GITHUB_ACTIONS="true",
+            GITHUB_REF_NAME=tag,
+            ACTIONS_ID_TOKEN_REQUEST_URL=f"https://127.0.0.1:{port}/token",
+            ACTIONS_ID_TOKEN_REQUEST_TOKEN="job",
+            UV_PUBLISH_URL=f"https://127.0.0.1:{port}/legacy/",
+            SSL_CERT_FILE=str(tmp_path / "ca.pem"),
+        )
+    both = [f"tf_blackwell-{__version__}{end}" for end in ("-py3-none-any.whl", ".tar.gz")]
+    assert (result.status, sorted(uploads)) == ((1, []) if tag == "v0.0.1" else (0, both)), (
+        result.log
+    )
+    assert JOBS["pypi"]["permissions"]["id-token"] == "write"
 
 
 def test_one_rtx_5090_releases_all_that_it_can_verify(row, wheels):

@@ -64,7 +64,9 @@ def test_a_whole_fix_with_no_network_and_a_failed_test(prefix, tmp_path, monkeyp
     assert failed.stdout.endswith("To undo: tf-blackwell fix --undo\n")
     assert len(failed.stdout.splitlines()) <= 25
     verbose = offline(*fix, "--verbose").stdout
-    assert re.search(r"(?s)# requirements.txt\ntensorflow.*\nlibraries +failed", verbose)
+    assert re.search(
+        r"(?s)# requirements.txt\n--find-links wheels\ntensorflow.*\nlibraries +failed", verbose
+    )
     assert not re.search(r"the image|Run `tf-blackwell fix", failed.stdout + verbose)
 
     shutil.rmtree(wheels)

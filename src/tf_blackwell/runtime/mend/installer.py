@@ -22,7 +22,7 @@ class Installation:
     python: str
     uv: str
     wheels: dict[str, str]
-    # What the TensorFlow was made with.
+    # TensorFlow's version afterwards.
     recipe: str
     removed: list[str] = field(default_factory=list)
     # The files that each KEY will bring. They say what a killed installer may have left.

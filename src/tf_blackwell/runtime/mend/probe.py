@@ -24,6 +24,13 @@ def _named_as(site: Path, folder: Path) -> Path:
     return site if folder.resolve() == site.resolve() else folder.resolve()
 
 
+def _url(direct_url: str | None) -> str | None:
+    try:
+        return str(json.loads(direct_url or "")["url"])
+    except (ValueError, KeyError, TypeError):
+        return None
+
+
 def _packages(folders: list[str], site: Path) -> list[dict[str, object]]:
     return [
         {
@@ -33,6 +40,7 @@ def _packages(folders: list[str], site: Path) -> list[dict[str, object]]:
             "installer": (found.read_text("INSTALLER") or "").strip(),
             "has_record": found.read_text("RECORD") is not None,
             "requires": found.requires or [],
+            "url": _url(found.read_text("direct_url.json")),
         }
         for found in importlib.metadata.distributions(path=folders)
         # An interrupted pip leaves folders without metadata, and others that begin with a tilde.

@@ -4,7 +4,7 @@ All that it keeps is in PREFIX/share/tf-blackwell:
 
     installed.json  what was installed for each KEY, and what that replaced
     before/KEY/     the files that a package had before any fix; empty if it was absent
-    recipe          what the TensorFlow was made with
+    recipe          the version of TensorFlow that the last fix left
     last/KEY/       a package's files from before the installation that is under way
     pending.json    that installation. Renaming it to done.json is what commits it
     next.json       the next installed.json, while backups move from last/ to before/
@@ -61,6 +61,10 @@ class Transaction:
     @property
     def was_interrupted(self) -> bool:
         return any(path.exists() for path in (self._pending, self._done, self._next, self._undoing))
+
+    @property
+    def is_fixed(self) -> bool:
+        return self._record.exists()
 
     def entries(self) -> dict[str, Entry]:
         return record.read(self.packages)
