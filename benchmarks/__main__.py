@@ -15,6 +15,8 @@ _GROUPS = {
     "retarget": retargeting.retarget,
     "first-step": first_step.first_step,
     "fix": fixing.fix,
+    "team": fixing.with_a_teammates_wheel,
+    "requirements": building.with_requirements,
     "setup": commands.setup,
     "buildx": building.with_buildx,
     "build": building.classic,

@@ -1,8 +1,10 @@
-"""Building the default row on each builder: from nothing, again, and with one more package."""
+"""Building the default row on each builder: from nothing, again, and with a project's packages."""
 
 import os
+import re
 import shutil
 import subprocess
+import sys
 import time
 import uuid
 from collections.abc import Iterator
@@ -20,6 +22,7 @@ from tf_blackwell.engine.job import Job
 from tf_blackwell.host import resources
 from tf_blackwell.host.network import Network, host_network
 from tf_blackwell.host.storage import scratch_dir
+from tf_blackwell.images.project import tag_of
 
 _PLAIN = """\
 FROM {base}
@@ -43,6 +46,22 @@ def with_buildx() -> Iterator[Result]:
 
 def classic() -> Iterator[Result]:
     return _build("classic", 1.25)
+
+
+def with_requirements() -> Iterator[Result]:
+    build = [*TOOL, "build", "--cc=12.0", "--cpu"]
+    subprocess.run(build, check=True)
+    with scratch_dir() as project:
+        subprocess.run([sys.executable, "-m", "venv", project / "venv"], check=True)
+        pip = [str(project / "venv/bin/pip"), "install", "--quiet", "--no-cache-dir"]
+        subprocess.run([*pip, "numpy"], check=True)
+        alone = seconds([*pip, "pandas"])
+        (project / "requirements.txt").write_text("pandas\n", encoding="utf-8")
+        log = profile([*build, f"--requirements={project}/requirements.txt"], os.environ)
+        _docker("rmi", f"{ROW.repository}:{tag_of(project)}")
+    if re.search(r"add-to-venv.*\n.*(Using cache|CACHED)", "\n".join(line for _, line in log)):
+        raise HostError("the builder had pandas cached. Run `make clean`, and this again")
+    yield Result("build -r, with pandas", log[-1][0], "pip's time and 20 s", alone + 20, 1)
 
 
 def _build(kind: str, goal: float) -> Iterator[Result]:
@@ -90,10 +109,6 @@ def _jobs(engine: Engine, base: str, kind: str, goal: float) -> Iterator[Result]
         inside = seconds([*run, "python", "-c", _AUDIT_INSIDE], repeats=5)
         audit = seconds([*TOOL, "audit", image, "--cc=12.0"], repeats=5)
         yield Result("audit of an image", audit, "The same audit inside it", inside, 1.5)
-
-        step("Building with one more package")
-        matrix.write_text(f"{row}  pip: pandas\n", encoding="utf-8")
-        yield Result(f"Adding pandas, {kind}", profile(make, env)[-1][0], "Cold build", cold, 0.1)
         subprocess.run([*TOOL, "cache", "clean", "--stages"], env=env, check=True)
 
 

@@ -1,11 +1,11 @@
-"""`fix` on a venv that has the stock TensorFlow: from nothing, with the cache full, and again."""
+"""`fix` on a venv that has the stock TensorFlow: from nothing, again, and with a ready wheel."""
 
 import os
 import subprocess
 import sys
 from collections.abc import Iterator
 
-from benchmarks.measure import TOOL, Result, seconds
+from benchmarks.measure import TOOL, Result, profile, seconds
 from benchmarks.retargeting import ROW, official_wheel
 from tf_blackwell.core.console import step
 from tf_blackwell.host.storage import cache_dir, scratch_dir
@@ -25,8 +25,7 @@ def fix() -> Iterator[Result]:
             (work / name).mkdir()
             for section in ("tools", "official"):
                 (work / name / section).symlink_to(cache_dir(section))
-            folder = str(work / name)
-            return os.environ | {"TF_BLACKWELL_CACHE": folder, "XDG_DATA_HOME": folder}
+            return os.environ | {"TF_BLACKWELL_CACHE": str(work / name)}
 
         step("Retargeting alone, and then fixing, each with no machine code in the cache")
         retarget = [*TOOL, "retarget", stock, "--cc=12.0", f"--output={work}"]
@@ -42,3 +41,22 @@ def fix() -> Iterator[Result]:
         yield Result("Warm fix", seconds(mend, env=env), baseline, reinstall + self_test, 1)
         yield Result("A second fix", again, "pip's reinstall", reinstall, None)
         yield Result("fix --undo", undo, "pip's reinstall", reinstall, None)
+
+
+def with_a_teammates_wheel() -> Iterator[Result]:
+    with scratch_dir() as work:
+        wheel = [*TOOL, "wheel", "--cc=12.0", f"--python={ROW.python}", f"--output={work}/team"]
+        made = subprocess.check_output(wheel, text=True).strip()
+        subprocess.run([sys.executable, "-m", "venv", work / "venv"], check=True)
+        pip = [str(work / "venv/bin/pip"), "install", "--quiet"]
+        subprocess.run([*pip, f"{official_wheel()}[and-cuda]"], check=True)
+
+        step("Fixing with an empty cache, and then installing that wheel with pip")
+        env = os.environ | {"TF_BLACKWELL_CACHE": f"{work}/cache", "PIP_FIND_LINKS": f"{work}/team"}
+        command = [*TOOL, "fix", f"--python={work}/venv"]
+        mend = [*command, "--cc=12.0", "--cpu"]
+        whole = profile(mend, env)[-1][0]
+        self_test = seconds([*mend, "--retest"], env=env) - seconds(mend, env=env)
+        subprocess.run([*command, "--undo"], env=env, check=True)
+        by_pip = seconds([*pip, "--no-deps", made]) + self_test
+        yield Result("fix with a teammate's wheel", whole, "pip and the self-test", by_pip, 1.2)

@@ -1,16 +1,25 @@
-# shellcheck shell=sh
+# shellcheck shell=bash
 # Apptainer reads this as a container starts. Unlike Docker, it brings the host's variables and home
-# folder, with whatever a cluster's modules have set. What is given with --env comes after this.
-unset PYTHONPATH PYTHONHOME PYTHONUSERBASE PYTHONSTARTUP LD_PRELOAD
-unset CUDA_DIR CUDA_PATH CUDA_ROOT CUDNN_HOME CUDNN_PATH CUDNN_ROOT
-export PYTHONNOUSERSITE=1 CUDA_HOME=/usr/local/cuda
+# folder, with whatever a cluster's modules have set. It adds the host's variables afterwards, but
+# for those that are set here, and drops one that is set empty. `--env` wins over all of this.
+export PYTHONPATH='' PYTHONHOME='' PYTHONNOUSERSITE=1
 
-# A module's CUDA has an older ptxas than TensorFlow's own.
-case ${XLA_FLAGS:-} in *--xla_gpu_cuda_data_dir=*)
-    XLA_FLAGS=$(printf %s "$XLA_FLAGS" | sed 's/--xla_gpu_cuda_data_dir=[^ ]*//g') ;;
-esac
-
-# These may name files that only the host has.
-[ -r "${SSL_CERT_FILE:-/}" ] || unset SSL_CERT_FILE
-[ -r "${REQUESTS_CA_BUNDLE:-/}" ] || unset REQUESTS_CA_BUNDLE
-[ -r "${CURL_CA_BUNDLE:-/}" ] || unset CURL_CA_BUNDLE
+# Until then, the host's variables are the lines of __exported_env__.
+while IFS= read -r tf_blackwell_line; do
+    case $tf_blackwell_line in
+    LD_PRELOAD=* | PYTHONSTARTUP=* | CUDA_DIR=* | CUDA_PATH=* | CUDA_ROOT=* | CUDNN_PATH=*)
+        export "${tf_blackwell_line%%=*}="
+        ;;
+    # A module's ptxas may be older than TensorFlow's own. Of two such flags, the last counts.
+    XLA_FLAGS=*--xla_gpu_cuda_data_dir=*)
+        export XLA_FLAGS="${tf_blackwell_line#*=} --xla_gpu_cuda_data_dir=/usr/local/cuda"
+        ;;
+    # These may name files that only the host has.
+    SSL_CERT_FILE=* | REQUESTS_CA_BUNDLE=* | CURL_CA_BUNDLE=*)
+        [ -e "${tf_blackwell_line#*=}" ] || export "${tf_blackwell_line%%=*}="
+        ;;
+    esac
+done <<END
+${__exported_env__:-}
+END
+unset tf_blackwell_line

@@ -1,5 +1,9 @@
-"""Train a small model on every task of a Slurm job, with MultiWorkerMirroredStrategy."""
+"""Train a small model on every task of a Slurm job, with MultiWorkerMirroredStrategy.
 
+WORKERS has the address of each task, as two_nodes.sh sets it.
+"""
+
+import json
 import os
 from typing import Any
 
@@ -11,20 +15,10 @@ BATCH_FOR_EACH_REPLICA, STEPS = 64, 50
 
 
 def main() -> None:
-    # Two jobs on one node must not choose the same port.
-    port = 20000 + int(os.environ["SLURM_JOB_ID"]) % 1000 * 10
-    cluster = tf.distribute.cluster_resolver.SlurmClusterResolver(
-        port_base=port, gpus_per_node=0, gpus_per_task=0, auto_set_gpu=False
-    )
-    # Each worker uses the GPUs that it sees, which are those that Slurm gave it.
-    workers = tf.distribute.cluster_resolver.SimpleClusterResolver(
-        cluster.cluster_spec(),
-        task_type=cluster.task_type,
-        task_id=cluster.task_id,
-        num_accelerators={"GPU": len(tf.config.list_physical_devices("GPU"))},
-        rpc_layer="grpc",
-    )
-    strategy = tf.distribute.MultiWorkerMirroredStrategy(workers)
+    workers, index = os.environ["WORKERS"].split(","), int(os.environ["SLURM_PROCID"])
+    cluster = {"cluster": {"worker": workers}, "task": {"type": "worker", "index": index}}
+    os.environ["TF_CONFIG"] = json.dumps(cluster)
+    strategy = tf.distribute.MultiWorkerMirroredStrategy()
     with strategy.scope():
         hidden = keras.layers.Dense(64, "relu")
         model = keras.Sequential([keras.Input([16]), hidden, keras.layers.Dense(1)])
@@ -49,7 +43,7 @@ def main() -> None:
     data = iter(strategy.distribute_datasets_from_function(batches))
     losses = [float(step(next(data))) for _ in range(STEPS)]
     print(
-        f"worker {cluster.task_id}, {strategy.num_replicas_in_sync} replicas, "
+        f"worker {index}, {strategy.num_replicas_in_sync} replicas, "
         f"on {strategy.extended.worker_devices[0]}: loss {losses[0]:.4f} to {losses[-1]:.4f}"
     )
 

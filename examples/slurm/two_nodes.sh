@@ -8,5 +8,10 @@
 #SBATCH --time=00:15:00
 set -euo pipefail
 
+# Two jobs on one node must not choose the same port.
+port=$((20000 + SLURM_JOB_ID % 10000))
+WORKERS=$(scontrol show hostnames | sed "s/\$/:$port/" | paste -sd,)
+export WORKERS
+
 # Compiled kernels are kept in ~/.cache, which the nodes may share.
 srun apptainer exec --nv tf-blackwell.sif python train_workers.py

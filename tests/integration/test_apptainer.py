@@ -116,12 +116,11 @@ def test_a_model_trains_on_native_kernels_and_a_path_that_is_asked_for_arrives(c
 
 
 def two_workers(cluster, on_stand_in):
-    job = {"SLURM_JOB_ID": str(servers.free_port()), "SLURM_STEP_NODELIST": "localhost"}
-    job |= {"SLURM_STEP_NUM_TASKS": "2", "SLURM_STEP_TASKS_PER_NODE": "2"}
+    job = {"WORKERS": ",".join(f"localhost:{servers.free_port()}" for _ in range(2))}
 
     def worker(number):
         log = on_stand_in and f"log-{number}"
-        command = ["timeout", "600", "python", "train_workers.py"]
+        command = ["timeout", "240", "python", "train_workers.py"]
         return cluster.run(*command, on_stand_in=log, SLURM_PROCID=number, **job)
 
     with ThreadPoolExecutor() as pool:

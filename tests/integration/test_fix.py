@@ -129,8 +129,8 @@ def test_a_uv_project_keeps_the_fix_with_the_printed_lines(device, room):
     assert "[fix-replaced]" in venv.run(*FIX[:-1], "doctor", status=None)
 
     command, requirements, toml = re.search(
-        r"(?s)  (tf-blackwell wheel [^\n]*)\n.*# requirements.txt\n(.*?)\n\n# pyproject.toml, for uv\n"
-        r"\[project\]\n(.*?\}\n)",
+        r"(?s)  (tf-blackwell wheel [^\n]*)\n.*# requirements.txt\n(.*?)\n\n"
+        r"# pyproject.toml, for uv\n\[project\]\n(.*?find-links[^\n]*\n)",
         printed,
     ).groups()
     assert str(Path.home()) not in requirements + toml

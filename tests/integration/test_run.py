@@ -106,7 +106,8 @@ def test_a_download_goes_through_this_machines_proxy_and_certificates(run, tmp_p
         variables = {name: v for name, v in os.environ.items() if "_proxy" not in name.lower()}
         variables |= {"HTTP_PROXY": f"http://127.0.0.1:{proxy}", "PIP_CERT": f"{tmp_path}/ca.pem"}
         urls = ["http://data.test/a", f"https://127.0.0.1:{port}/b"]
-        program = f"import requests, urllib.request as u; [(u.urlopen(x), requests.get(x)) for x in {urls}]"
+        program = "import requests, urllib.request as u\n"
+        program += f"for url in {urls}: u.urlopen(url), requests.get(url)"
         result = run("python", "-c", program, env=variables)
     assert asked == [urls[0], urls[0], "/b", "/b"], result.stderr
 

@@ -7,6 +7,14 @@ import sys
 from uv import find_uv_bin
 
 from support.index import wheel
+from tf_blackwell.core.capability import Capability
+from tf_blackwell.host import python as pythons
+from tf_blackwell.host import resources
+from tf_blackwell.locks.store import Locks
+from tf_blackwell.matrix.load import load_matrix
+from tf_blackwell.repair.plan import plan_repair
+from tf_blackwell.repair.supplies import Supplies
+from tf_blackwell.wheels.toolchain import CachedToolchain
 
 SITE = f"lib/python3.{sys.version_info.minor}/site-packages"
 
@@ -38,6 +46,14 @@ def write_wheel(folder, name, version, files=(), requires=()):
     return str(folder / file_name)
 
 
+def cache_tools_for_fix(prefix):
+    """Downloads all that a fix of an environment with sound CUDA needs, but for TensorFlow."""
+    repair = plan_repair(pythons.examine(str(prefix)), [Capability(12, 0)], None, assemble=True)
+    Supplies(repair).self_test_packages()
+    plan = Locks(resources.MATRIX, load_matrix(resources.MATRIX)).plan_of_wheel(repair.spec)
+    CachedToolchain(repair.spec.cuda_release, plan.assembler)
+
+
 def snapshot(prefix):
     """All that is in an environment but bytecode. A large file is known by its size and start."""
 
@@ -61,7 +77,8 @@ def add(prefix, packages, requires=(), installer="pip"):
         lines = [f"Name: {name}", f"Version: {version}", *(f"Requires-Dist: {r}" for r in requires)]
         (info / "METADATA").write_text("\n".join(lines))
         (info / "INSTALLER").write_text(f"{installer}\n")
-        (info / "RECORD").touch()
+        own = (f"{info.name}/{file},,\n" for file in ("METADATA", "INSTALLER", "RECORD"))
+        (info / "RECORD").write_text("".join(own))
         if name.startswith(("tensorflow", "tf-nightly")):
             (prefix / SITE / "tensorflow").mkdir(exist_ok=True)
             (prefix / SITE / "tensorflow/__init__.py").write_text("import os; os.abort()")

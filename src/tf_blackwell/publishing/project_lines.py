@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 def for_pip_and_uv(requirements: Sequence[str], python: str, address: str | None) -> str:
     """Return the lines for both. `address` is an index's URL or a folder, if one must be named."""
-    option = "--extra-index-url" if "://" in (address or "") else "--find-links"
+    is_index = "://" in (address or "")
+    option = "--extra-index-url" if is_index else "--find-links"
     lines = [
         "# requirements.txt",
         *([f"{option} {shlex.quote(address)}"] if address else []),
@@ -18,13 +19,16 @@ def for_pip_and_uv(requirements: Sequence[str], python: str, address: str | None
         f'requires-python = "=={python}.*"',
         f"dependencies = {json.dumps(requirements)}",
     ]
-    if address:
-        url = address if "://" in address or address.startswith((".", "/")) else f"./{address}"
+    named = json.dumps(address, ensure_ascii=False)
+    if address and not is_index:
+        # As an index, a folder would leave its full path in uv.lock.
+        lines += ["", "[tool.uv]", f"find-links = [{named}]"]
+    elif address:
         lines += [
             "",
             "[[tool.uv.index]]",
             'name = "tf-blackwell"',
-            f"url = {json.dumps(url, ensure_ascii=False)}",
+            f"url = {named}",
             "explicit = true",
             "",
             "[tool.uv.sources]",

@@ -87,7 +87,8 @@ def test_a_freeze_keeps_the_flavor_and_loses_only_its_cuda(build):
 def test_its_options_say_where_packages_are(build, tmp_path, monkeypatch):
     monkeypatch.setenv("TOKEN", "t0ken")
     (tmp_path / "deps/my wheels").mkdir(parents=True)
-    text = "-i https://localhost/a\n--extra-index-url=https://${TOKEN}@localhost/b\n-f 'my wheels'\nsix"
+    text = "-i https://localhost/a\n--extra-index-url=https://${TOKEN}@localhost/b\n"
+    text += "-f 'my wheels'\nsix"
     spec, tags, settings = build(text, file="deps/dev.txt")
     assert (spec.pip, settings["index-url"]) == (("six",), "https://localhost/a")
     assert settings["extra-index-url"].endswith("https://t0ken@localhost/b")

@@ -6,22 +6,15 @@ import subprocess
 
 import pytest
 
-from support import nvidia, packages, processes
+from support import environments, nvidia, packages, processes
 from support.environments import add, snapshot
 from support.linked import library
-from tf_blackwell.core.capability import Capability
 from tf_blackwell.core.console import details_hidden
 from tf_blackwell.core.rules import finding, rules
-from tf_blackwell.host import python as pythons
-from tf_blackwell.host import resources
-from tf_blackwell.locks.store import Locks
 from tf_blackwell.matrix import compatibility
-from tf_blackwell.matrix.load import load_matrix
 from tf_blackwell.repair import summary
-from tf_blackwell.repair.plan import Change, plan_repair
-from tf_blackwell.repair.supplies import Supplies
+from tf_blackwell.repair.plan import Change
 from tf_blackwell.runtime.selftest.report import CheckResult, Device, Report, Run
-from tf_blackwell.wheels.toolchain import CachedToolchain
 
 CUDA = compatibility.runtime_packages("2.21.0", "12.9.1", "9.26.1.1")
 CARD = Device("GPU-1", "RTX 5090", "12.0")
@@ -37,12 +30,9 @@ def test_a_whole_fix_with_no_network_and_a_failed_test(prefix, tmp_path, monkeyp
     # No lock has this release, as none has Python 3.12.
     add(
         prefix,
-        {"tensorflow": "2.30.0"} | compatibility.runtime_packages("2.30.0", "12.9.1", "9.26.1.1"),
+        {"tensorflow": "2.31.0"} | compatibility.runtime_packages("2.31.0", "12.9.1", "9.26.1.1"),
     )
-    repair = plan_repair(pythons.examine(str(prefix)), [Capability(12, 0)], None)
-    Supplies(repair).self_test_packages()
-    plan = Locks(resources.MATRIX, load_matrix(resources.MATRIX)).plan_of_wheel(repair.spec)
-    CachedToolchain(repair.spec.cuda_release, plan.assembler)
+    environments.cache_tools_for_fix(prefix)
     kernels = library([nvidia.generated()])
     (wheels := tmp_path / "wheels").mkdir()
     (prefix / "pip.conf").write_text(f"[install]\nno-index = yes\nfind-links = {wheels}\n")
@@ -52,10 +42,10 @@ def test_a_whole_fix_with_no_network_and_a_failed_test(prefix, tmp_path, monkeyp
     missing = offline(*fix)
     assert (missing.returncode, snapshot(prefix)) == (3, before)
     assert re.search(
-        r"pip download --no-deps .* tensorflow==2.30.0 nvidia-cuda-nvcc", missing.stdout
+        r"pip download --no-deps .* tensorflow==2.31.0 nvidia-cuda-nvcc", missing.stdout
     )
 
-    packages.write_wheel(wheels, kernels, "2.30.0")
+    packages.write_wheel(wheels, kernels, "2.31.0")
     failed = offline(*fix)
     assert failed.returncode == 1, failed.stdout
     assert re.findall(r"(?m)^==> (\w+)", failed.stdout) == ["Downloading", "Installing", "Testing"]

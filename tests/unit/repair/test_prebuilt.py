@@ -19,9 +19,8 @@ CUDA = compatibility.runtime_packages("2.21.0", "12.9.1", "9.26.1.1")
 
 @pytest.fixture(scope="module")
 def retarget(cli, tmp_path_factory):
-    stock = packages.write_wheel(
-        tmp_path_factory.mktemp("stock"), library([nvidia.generated()]), "2.21.0"
-    )
+    content = library([nvidia.generated()]) + packages.flag_names()
+    stock = packages.write_wheel(tmp_path_factory.mktemp("stock"), content, "2.21.0")
 
     def make(folder, *options):
         made = Path(
@@ -31,12 +30,17 @@ def retarget(cli, tmp_path_factory):
         return made
 
     make.stock = stock
+    for cuda in ("12.8", "12.9"):  # While there is an index to get their tools from.
+        make(tmp_path_factory.mktemp("made"), "--cc=12.0", f"--cuda={cuda}")
     return make
 
 
 @pytest.fixture
-def fix(prefix, cli, monkeypatch):
+def fix(prefix, cli, monkeypatch, tmp_path, retarget):
     add(prefix, {"tensorflow": "2.21.0"} | CUDA)
+    # With these in the cache, no test can fall back on the real TensorFlow.
+    environments.cache_tools_for_fix(prefix)
+    monkeypatch.setenv("PIP_INDEX_URL", (tmp_path / "empty").as_uri())
     monkeypatch.delenv("PIP_FIND_LINKS", raising=False)
     return lambda *options: cli("fix", "--cc=12.0", "--cpu", *options)
 
@@ -54,6 +58,8 @@ def test_it_is_found_and_its_origin_has_no_token(fix, retarget, tmp_path, monkey
         if way == "--wheel":
             options = [f"--wheel={url}/{wheel.name}"]
         elif way == "uv":
+            with (tmp_path / "venv/pyvenv.cfg").open("a") as made_by:
+                made_by.write("uv = 0.9\n")
             index = f"[[tool.uv.index]]\nname = 'team'\nurl = '{url}'\nexplicit = true"
             source = "[tool.uv.sources]\ntensorflow = {index = 'team'}"
             (tmp_path / "pyproject.toml").write_text(f"{index}\n{source}")
@@ -107,7 +113,7 @@ def test_a_wheel_that_is_not_what_its_name_says_changes_nothing(fix, retarget, t
         before,
     )
     for name, words in {
-        renamed.name.replace("cp311", "cp310"): "not for Python 3.11",
+        renamed.name.replace("py3-none", "cp310-cp310"): "not for Python 3.11",
         renamed.name.replace(
             "2.21.0", "2.20.0"
         ): "holds TensorFlow 2.20.0, and 2.21.0 is installed",
