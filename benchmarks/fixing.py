@@ -5,9 +5,12 @@ import subprocess
 import sys
 from collections.abc import Iterator
 
+from uv import find_uv_bin
+
 from benchmarks.measure import TOOL, Result, profile, seconds
 from benchmarks.retargeting import ROW, official_wheel
 from tf_blackwell.core.console import step
+from tf_blackwell.host.pip import download_dependency
 from tf_blackwell.host.storage import cache_dir, scratch_dir
 
 
@@ -49,7 +52,10 @@ def with_a_teammates_wheel() -> Iterator[Result]:
         made = subprocess.check_output(wheel, text=True).strip()
         subprocess.run([sys.executable, "-m", "venv", work / "venv"], check=True)
         pip = [str(work / "venv/bin/pip"), "install", "--quiet"]
-        subprocess.run([*pip, f"{official_wheel()}[and-cuda]"], check=True)
+        # From the cache, so that setting up takes seconds.
+        cuda = (download_dependency(*pin, ROW.python) for pin in ROW.nvidia_packages.items())
+        uv = [find_uv_bin(), "pip", "install", "--quiet", "--compile-bytecode"]
+        subprocess.run([*uv, f"--python={work}/venv", official_wheel(), *cuda], check=True)
 
         step("Fixing with an empty cache, and then installing that wheel with pip")
         env = os.environ | {"TF_BLACKWELL_CACHE": f"{work}/cache", "PIP_FIND_LINKS": f"{work}/team"}
