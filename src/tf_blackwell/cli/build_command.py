@@ -70,9 +70,7 @@ def command(
 
     With NAME, that row is built for the capabilities that it lists.
     """
-    if every_row and (
-        name or capabilities or flavor or tensorflow or cuda or requirements or wheel
-    ):
+    if every_row and any([name, capabilities, flavor, tensorflow, cuda, requirements, wheel]):
         raise InputError("--all builds the rows as they stand; only --strategy narrows it")
     if wheel and assemble:
         raise InputError("--wheel cannot go with --assemble")
@@ -85,10 +83,10 @@ def command(
     refreshed = datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ") if refresh else None
 
     def build(spec: ImageSpec) -> Report:
-        tags = local_tags(spec, specs, gpus[0].driver if gpus else None, every_row=every_row)
-        tags += (
-            [f"{spec.repository}:{tag_of(each)}" for each in project.folders[1:]] if project else []
-        )
+        if project:
+            tags = [f"{spec.repository}:{tag_of(folder)}" for folder in project.folders]
+        else:
+            tags = local_tags(spec, specs, gpus[0].driver if gpus else None, every_row=every_row)
         able = _able_to_run(spec, gpus)
         with connect() as engine, index.with_options(project.index if project else {}):
             report = build_image(

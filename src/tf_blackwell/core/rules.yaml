@@ -358,6 +358,8 @@ fix-moved:
     `fix` pinned TensorFlow's release in a file that pip.conf names by its full path. The project
     has since been moved or copied, or that file was deleted. Without it, every `pip install` fails.
   fix: Run `tf-blackwell fix`, which repairs the pin, or `tf-blackwell fix --undo`, which removes it.
+  signs:
+    - "No such file or directory: … share/tf-blackwell/constraints.txt"
 
 fix-hides-constraints:
   severity: warning

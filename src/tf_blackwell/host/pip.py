@@ -174,16 +174,6 @@ def releases(package: str, python: str, settings: Mapping[str, str] | None = Non
     return list(json.loads(listed)["versions"])
 
 
-def offered(package: str, python: str, settings: Mapping[str, str]) -> list[str]:
-    """Return those in one place, or none if it has none or does not answer."""
-    folder = index.local_path(settings.get("find-links", ""))
-    if folder and folder.is_dir() and not any(folder.glob(f"{package}-*+*.whl")):
-        return []  # Which saves starting pip.
-    with suppress(HostError):
-        return releases(package, python, {**settings, "retries": "1"})
-    return []
-
-
 def _dependency_key(name: str, version: str, python: str) -> str:
     # NVIDIA's serve every Python.
     return f"{name} {version} {'' if name.startswith('nvidia-') else python}"

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -10,7 +12,7 @@ from packaging.version import Version
 
 from tf_blackwell.core.capability import Capability, format_capabilities
 from tf_blackwell.core.console import keep_private
-from tf_blackwell.core.errors import InputError
+from tf_blackwell.core.errors import HostError, InputError
 from tf_blackwell.host import index, pip
 from tf_blackwell.host.python import Python
 from tf_blackwell.host.storage import file_sha256
@@ -18,10 +20,12 @@ from tf_blackwell.host.uv_config import as_url
 from tf_blackwell.wheels import archive, label, requirements
 from tf_blackwell.wheels.label import Label
 
+_IMPATIENT = {"retries": "1"}
+
 
 @dataclass(frozen=True)
 class Prebuilt:
-    """A wheel at `url` or, given the setting that has that URL, in the index there."""
+    """A wheel at `url`, or in the index there. `setting` is the user's that led to it, if any."""
 
     version: str
     url: str
@@ -48,7 +52,7 @@ class Prebuilt:
         """Where it is, without any part of a URL that may be a token."""
         return str(index.local_path(self.url) or urlsplit(self.url).hostname)
 
-    @property
+    @cached_property
     def identity(self) -> str:
         """It changes whenever the wheel may have."""
         path = index.local_path(self.url)
@@ -74,7 +78,7 @@ class Prebuilt:
             raise archive.BadWheelError(self._name, reason)
 
     def fetch(self, python: str) -> Path:
-        if self.setting:
+        if self.setting and self._name.suffix != ".whl":
             source = index.only(self.setting, self.url)
             return pip.download_prebuilt(f"tensorflow==={self.version}", python, source)
         return index.local_path(self.url) or pip.download_prebuilt(self.url, python)
@@ -125,5 +129,18 @@ def _offered(python: str) -> Iterator[Prebuilt]:
     for setting in ["find-links"] if "no-index" in settings else reversed(index.SOURCES):
         # PyPI takes no version with a label.
         for url in (u for u in settings.get(setting, "").split() if u.rstrip("/") != index.DEFAULT):
-            for version in pip.offered("tensorflow", python, index.only(setting, url)):
-                yield Prebuilt(version, url, setting)
+            if setting == "find-links" and (folder := index.local_path(url)) and folder.is_dir():
+                yield from _in_folder(folder, python)
+                continue
+            # One that has none, or does not answer, is no reason to stop.
+            with suppress(HostError):
+                versions = pip.releases("tensorflow", python, index.only(setting, url) | _IMPATIENT)
+                yield from (Prebuilt(version, url, setting) for version in versions)
+
+
+def _in_folder(folder: Path, python: str) -> Iterator[Prebuilt]:
+    """Yield the wheels themselves, which saves asking pip, and its copy of one."""
+    for wheel in sorted(folder.glob("tensorflow-*.whl"), reverse=True):
+        with suppress(InputError):
+            if requirements.is_for_python(wheel, python):
+                yield replace(named(str(wheel)), setting="find-links")

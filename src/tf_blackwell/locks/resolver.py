@@ -112,9 +112,10 @@ def _run_uv(
         *options,
     ]
     text, variables = "\n".join(requirements), _environment(network)
-    # uv's own way comes first. Then pip's, since a team's or torch's index has only some of the
-    # versions of TensorFlow and NVIDIA's packages.
-    for strategy in dict.fromkeys([network.pip.get("index-strategy", _AS_PIP), _AS_PIP]):
+    # A team's or torch's index has only some versions of TensorFlow and NVIDIA's packages, so uv's
+    # default can fail. The second way still prefers the first index, wherever that has a version.
+    wanted = network.pip.get("index-strategy", _AS_PIP)
+    for strategy in [wanted, "unsafe-first-match"] if wanted == "first-index" else [wanted]:
         chosen = [*command, f"--index-strategy={strategy}"]
         result = programs.run(chosen, programs.LONG, text=text, env=variables, cwd=folder)
         if not re.search(r"(?i)no solution.*\b(tensorflow|nvidia-)", result.stderr, re.DOTALL):

@@ -119,9 +119,8 @@ def plan_repair(
         note = f"for TensorFlow alone, so as not to break {users}" if choice.apart else ""
         key = APART_KEY + choice.name if choice.apart else choice.name
         changes.append(Change(key, choice.before, choice.version, note))
-    return Repair(
-        python, spec, libraries, [*changes, *_changes_to(python, dependencies)], version, taken
-    )
+    changes += _changes_to(python, dependencies)
+    return Repair(python, spec, libraries, changes, version, taken)
 
 
 def _sound_label(python: Python, gpus: Sequence[Capability], is_here: bool) -> Label | None:

@@ -39,12 +39,10 @@ class Supplies:
         self._for_self_test = locks.pins_if_locked(needs.selftest(repair.spec))
         self._others = {c.key: (c.name, c.after) for c in repair.changes if c.after}
         self._others.pop("tensorflow", None)
-        self._must_make_wheel = repair.changes_tensorflow and not self._retarget.has_wheel(
-            self._plan
-        )
-        self._must_compile = self._must_make_wheel and not (
-            repair.prebuilt and repair.prebuilt.cuda
-        )
+        is_ready_made = bool(repair.prebuilt and repair.prebuilt.cuda)
+        is_cached = self._retarget.has_wheel(self._plan)
+        self._must_make_wheel = repair.changes_tensorflow and not is_cached
+        self._must_compile = self._must_make_wheel and not is_ready_made
 
     @property
     def megabytes(self) -> int:
@@ -55,11 +53,9 @@ class Supplies:
     @property
     def seconds(self) -> float:
         """Roughly how long `fetch` takes, if no machine code is cached."""
-        targets, cores = (
-            targets_to_assemble(self._repair.spec.capabilities),
-            os.sched_getaffinity(0),
-        )
-        compiling = _SECONDS_TO_PACK + _CPU_SECONDS_FOR_EACH_TARGET * len(targets) / len(cores)
+        targets = len(targets_to_assemble(self._repair.spec.capabilities))
+        cores = len(os.sched_getaffinity(0))
+        compiling = _SECONDS_TO_PACK + _CPU_SECONDS_FOR_EACH_TARGET * targets / cores
         return self.megabytes / _MEGABYTES_EACH_SECOND + compiling * self._must_compile
 
     def self_test_packages(self) -> Path:
@@ -72,9 +68,8 @@ class Supplies:
             doing = "Downloading, and compiling" if self._to_download() else "Compiling"
             main_step(f"{doing} GPU kernels for compute capability {gpus}")
         elif self._must_make_wheel:
-            main_step(
-                f"{'Downloading, and auditing' if self._to_download() else 'Auditing'} the wheel"
-            )
+            doing = "Downloading, and auditing" if self._to_download() else "Auditing"
+            main_step(f"{doing} the wheel")
         elif self._to_download():
             main_step("Downloading")
         try:
@@ -93,12 +88,11 @@ class Supplies:
                 for key, (name, version) in self._others.items()
             }
             # Now, so that a lost network cannot leave an installation untested.
-            self.self_test_packages()
-            wheels = (
-                {"tensorflow": str(self._retarget.wheel(self._plan))}
-                if repair.changes_tensorflow
-                else {}
-            )
+            for_self_test = pool.submit(self.self_test_packages)
+            wheels = {}
+            if repair.changes_tensorflow:
+                wheels["tensorflow"] = str(self._retarget.wheel(self._plan))
+            for_self_test.result()
             wheels |= {key: str(download.result()) for key, download in downloads.items()}
         finally:
             pool.shutdown(wait=False, cancel_futures=True)

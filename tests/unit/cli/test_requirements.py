@@ -76,6 +76,10 @@ def test_what_cannot_be_built_is_named(build, text, options, words):
     assert words in build(text, *options)
 
 
+def test_a_file_that_adds_nothing_moves_no_other_tag(build, tmp_path):
+    assert build("tensorflow")[1] == [f"tf-blackwell:{tag_of(tmp_path)}"]
+
+
 def test_a_freeze_keeps_the_flavor_and_loses_only_its_cuda(build):
     spec, *_ = build(
         "nvidia-cudnn-cu12==9.3.0.75\nnvidia-ml-py==12.0\ndatasets==3.1", "--flavor=huggingface"

@@ -12,11 +12,16 @@ from packaging.version import Version
 from support import index, nvidia, packages
 from support.packages import CODE_LABEL
 from tf_blackwell import __version__
+from tf_blackwell.host import resources
 from tf_blackwell.host.pip import run_pip
+from tf_blackwell.locks.store import Locks
 from tf_blackwell.matrix.catalog import catalog
+from tf_blackwell.matrix.compatibility import release_like
+from tf_blackwell.matrix.load import load_matrix
 from tf_blackwell.wheels import label, retarget
 from tf_blackwell.wheels.archive import parse_name
 from tf_blackwell.wheels.requirements import declared
+from tf_blackwell.wheels.toolchain import CachedToolchain
 
 SOUND_CUDNN = "!=9.10.*,!=9.11.*,!=9.12.*,!=9.13.*,!=9.14.*,!=9.8.*,!=9.9.*,<10,>=9.7"
 
@@ -238,3 +243,21 @@ def test_the_parts_for_an_image_add_up_to_the_wheel(cli, wheel, tmp_path):
     assert not (site / packages.CC_LIBRARY).exists()
     shutil.copytree(tmp_path / "parts/libraries", site, dirs_exist_ok=True)
     assert files(site) == files(installed(whole, tmp_path / "b"))
+
+
+def test_wheel_makes_one_for_each_python_and_an_index_that_audit_reads(cli, tmp_path, monkeypatch):
+    content, pythons = packages.library([nvidia.generated()]), release_like("2.32.0").python
+    # While there is an index to get the assembler from.
+    (spec, *_) = specs = load_matrix(resources.MATRIX)
+    CachedToolchain(spec.cuda_release, Locks(resources.MATRIX, specs).plan_of_wheel(spec).assembler)
+    for tag in (f"cp{python.replace('.', '')}" for python in pythons):
+        monkeypatch.setattr(packages, "TAG", f"{tag}-{tag}-manylinux_2_27_x86_64")
+        packages.write_wheel(tmp_path, content, "2.32.0")
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path))
+    made = cli("wheel", "--cc=12.0", "--tf=2.32.0", "--python=all", "-o", out := tmp_path / "out")
+    assert len(made.stdout.split()) == len(pythons) > 3, made.stderr
+    assert (out / "tensorflow/index.html").read_text().count("#sha256=") == len(pythons)
+    assert f"--find-links {out}\ntensorflow[and-cuda]==2.32.0+sm120" in made.stderr
+    audited = cli("audit", out, "--cc=12.0")
+    assert (audited.exit_code, audited.stdout.count(".whl")) == (0, len(pythons))

@@ -71,6 +71,10 @@ LINES = {
     ],
     "wsl-toolkit-too-old": ["failed call to cuInit: CUDA_ERROR_NOT_FOUND: named symbol not found"],
     "keras3-with-transformers": ["ModuleNotFoundError: No module named 'tf_keras'"],
+    "fix-moved": [
+        "ERROR: Could not open requirements file: [Errno 2] No such file or directory: "
+        "'/home/me/old/.venv/share/tf-blackwell/constraints.txt'"
+    ],
     "mixed-keras-versions": [
         "ValueError: Could not interpret optimizer identifier: <keras.src.optimizers.adam.Adam "
         "object at 0x7f3a2c1d5e10>"
@@ -139,7 +143,11 @@ def wrapped(text, width, prefix):
 
 
 def test_every_rule_has_a_case_and_refers_to_rules():
-    assert LINES.keys() == rules().keys() - {"unknown-failure", "fix-replaced"}
+    assert LINES.keys() == rules().keys() - {
+        "unknown-failure",
+        "fix-replaced",
+        "fix-hides-constraints",
+    }
     assert rules().keys() >= {name for rule in rules().values() for name in rule.explained_by}
 
 

@@ -108,6 +108,18 @@ def test_as_uv_in_an_environment_that_it_made(configure, settings):
     assert_we_get_the_right_one()
 
 
+def test_a_teams_index_need_not_have_every_tensorflow_and_keeps_its_own_names(configure):
+    team, public = Index(), Index()
+    for index_, tensorflow, mine in [(team, "2.21.0+sm120", "1"), (public, "2.21.0", "2")]:
+        index_.add("tensorflow", tensorflow)
+        index_.add("mine", mine)
+    with servers.serve(team) as one, servers.serve(public) as other:
+        urls = [f"http://127.0.0.1:{port}/simple" for port in (one, other)]
+        configure(dict(zip(["UV_INDEX", "UV_DEFAULT_INDEX"], urls, strict=True)))
+        wanted = ["tensorflow===2.21.0", "mine"]
+        assert resolver.nearest(wanted, [], {}, "3.12", host_network()) == {"mine": "1"}
+
+
 def test_uvs_login_for_a_named_index(configure):
     (private := Index()).add("mine", "1")
     with servers.serve(private, private=True) as port:
