@@ -45,11 +45,11 @@ class Network:
     def with_wheels(self, pins: Iterable[str]) -> "Network":
         """Return this with the pinned files that lie in the host's folders of packages."""
         lines = {canonicalize_name(re.split("[= ]", line)[0]): line for line in pins}
-        urls = [url for key in index.SOURCES for url in self.pip.get(key, "").split()]
         found = {
             wheel.name: wheel
-            for folder in filter(None, map(index.local_path, urls))
-            for wheel in folder.rglob("*.whl")
+            for key in index.SOURCES
+            for folder in filter(None, map(index.local_path, self.pip.get(key, "").split()))
+            for wheel in folder.glob("*.whl" if key == "find-links" else "**/*.whl")
             if (line := lines.get(canonicalize_name(wheel.name.partition("-")[0])))
             and file_sha256(wheel).hex() in line
         }
