@@ -48,7 +48,8 @@ def test_tensorflow_keras_may_be_imported_before_transformers(engine, huggingfac
     run = partial(engine.run, huggingface[0], ["python", "-c", program])
     assert run().stdout == "bfloat16\n"
     without = run(environment={"TF_USE_LEGACY_KERAS": ""}).stderr
-    assert [found.id for found in diagnose_message(without)] == ["mixed-keras-versions"]
+    found = [each.id for each in diagnose_message(without)]
+    assert found == ["mixed-keras-versions", "no-visible-device"]
 
 
 @pytest.mark.slow
