@@ -214,7 +214,7 @@ def test_another_context_a_broken_helper_and_nothing_of_the_hosts_settings(
     # The export has every layer, the history and the configuration. The last word shows that a
     # search can hit.
     export = engine.client.api.get_image(image)
-    assert docker.found_in(export, [*secrets, b"would-replace"]) == {b"would-replace"}
+    assert docker.found_in(export, [*secrets, b"would.replace"]) == {b"would.replace"}
     # BuildKit was never given a copy, and the classic builder's stages are gone.
     assert ("COPY network/" in log) != small.uses_buildx
     for label in (BUILDER_LABEL, "tf-blackwell.stage"):
