@@ -18,7 +18,11 @@ from tf_blackwell.engine import volume
 from tf_blackwell.host import resources
 
 TOOL = [sys.executable, "-m", "tf_blackwell"]
-WAITS = "import time\ntry: print('ready'); time.sleep(60)\nexcept KeyboardInterrupt: exit(9)"
+# In short sleeps: Python does not wake for a signal that came just before one began.
+WAITS = (
+    "import time\ntry: print('ready'); [time.sleep(0.1) for _ in range(600)]\n"
+    "except KeyboardInterrupt: exit(9)"
+)
 
 
 @pytest.fixture(autouse=True)
