@@ -85,7 +85,8 @@ def entrypoint_options(engine: Engine, image: str) -> list[str]:
 def _of_this_folder(engine: Engine) -> str | None:
     """Return the image that `build --requirements` made for the current folder."""
     tags = engine.tags(f"{LABEL_PREFIX}stage=image")
-    found = next((tag for tag in tags if tag.endswith(f":{tag_of(Path.cwd())}")), None)
+    ending = f":{tag_of(Path.cwd())}"
+    found = next((tag for tag in tags if tag.endswith(ending)), None)
     if found:
         say(f"Using {found}, which was built for this folder.")
     return found

@@ -12,7 +12,7 @@ from tf_blackwell.host.storage import check_writable, scratch_dir, staged
 from tf_blackwell.images.verification import inspect
 
 _MAGIC = b"SIF_MAGIC"
-# The default level takes several times as long, for a file that is a tenth smaller.
+# gzip, which old kernels read too, at its fastest level. The default is its slowest.
 _FASTER = ("--mksquashfs-args", "-comp gzip -Xcompression-level 1")
 
 

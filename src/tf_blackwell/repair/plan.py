@@ -156,9 +156,8 @@ def _changes_to(python: Python, dependencies: Mapping[str, str]) -> Iterator[Cha
 
 
 def _check_unused(python: Python, twin: str, name: str) -> None:
-    for package in python.installed.values():
-        needs = (need for need in package.requirements() if applies(need, python.series))
-        if any(canonicalize_name(need.name) == twin for need in needs):
+    for package, need in releases.requirements_in(python):
+        if canonicalize_name(need.name) == twin:
             raise InputError(
                 f"TensorFlow needs {name}, which would overwrite the {twin} that {package.name} "
                 f"needs. Run `pip uninstall {package.name} {twin}`, and then this again"

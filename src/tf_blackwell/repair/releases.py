@@ -70,7 +70,7 @@ def _served(python: Python, gpus: Sequence[Capability], default: str) -> list[st
 def _allowed(python: Python, allowed: Sequence[str]) -> list[str]:
     """Return the first release of each series that installed packages accept."""
     askers = []
-    for package, need in _requirements(python):
+    for package, need in requirements_in(python):
         if canonicalize_name(need.name) == "tensorflow" and need.specifier:
             askers.append(f"{package.name} {package.version} needs tensorflow{need.specifier}")
             if not (left := list(need.specifier.filter(allowed))):
@@ -119,7 +119,8 @@ def _dependencies(python: Python, tensorflow: str) -> dict[str, str]:
     }
 
 
-def _requirements(python: Python) -> Iterator[tuple[Package, Requirement]]:
+def requirements_in(python: Python) -> Iterator[tuple[Package, Requirement]]:
+    """Yield what each installed package needs with this Python, without its extras."""
     for package in python.installed.values():
         yield from ((package, n) for n in package.requirements() if applies(n, python.series))
 
@@ -127,7 +128,7 @@ def _requirements(python: Python) -> Iterator[tuple[Package, Requirement]]:
 def _limits(python: Python) -> list[tuple[Package, Requirement]]:
     """Return what installed packages ask, and get today. That must still hold afterwards."""
     return [
-        (p, need) for p, need in _requirements(python) if need.specifier and _is_met(python, need)
+        (p, need) for p, need in requirements_in(python) if need.specifier and _is_met(python, need)
     ]
 
 
